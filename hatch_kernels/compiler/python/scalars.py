@@ -37,6 +37,9 @@ class Type:
     def is_weak(self) -> bool:
         return self in (WEAK, WEAK_VARIABLE)
 
+    def holds(self, low: int, high: int) -> bool:
+        return self.low <= low and high <= self.high
+
     def __repr__(self) -> str:
         return self.name
 

@@ -89,7 +89,7 @@ class Builder:
             if (kind in ("and", "mul") and not b.value) or (type is BOOL and kind == "or"):
                 return Const(type, b.value)
         low, high = bounds_of(kind, type, (a.low, a.high), (b.low, b.high))
-        fits = type.low <= low and high <= type.high
+        fits = type.holds(low, high)
         op = self.emit(kind, type, a, b, info=fits or exact)
         if fits or exact:
             op.low, op.high = max(low, type.low), min(high, type.high)
@@ -112,7 +112,7 @@ class Builder:
         if isinstance(value, Const):
             return Const(type, to_integer(value.value, type.name))
         op = self.emit("convert", type, value)
-        if type.low <= value.low and value.high <= type.high:
+        if type.holds(value.low, value.high):
             op.low, op.high = value.low, value.high
         return op
 

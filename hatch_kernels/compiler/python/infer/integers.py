@@ -135,7 +135,7 @@ def compare(cx: Context, symbol: str, a: Value, b: Value) -> Value:
     if HUGE in (a.type, b.type):  # it is beyond anything that the other can be
         return Const(BOOL, COMPARISONS[symbol](a.low, b.low))
     for type in (I64, U64):
-        if all(type.low <= value.low and value.high <= type.high for value in (a, b)):
+        if all(type.holds(value.low, value.high) for value in (a, b)):
             return build.compare(symbol, build.resize(a, type), build.resize(b, type))
     signed, if_negative = (
         (b, COMPARISONS[symbol](0, -1)) if a.type.is_u64 else (a, COMPARISONS[symbol](-1, 0))

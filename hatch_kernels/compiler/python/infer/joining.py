@@ -161,9 +161,7 @@ class Joiner:
         phi = a if self.owns(a) and a.type is type else Phi(type, self.label)
         low, high = min(a.low, b.low), max(a.high, b.high)
         if type.is_integer and not self.is_loop:
-            phi.low, phi.high = (
-                (low, high) if type.low <= low and high <= type.high else (type.low, type.high)
-            )
+            phi.low, phi.high = (low, high) if type.holds(low, high) else (type.low, type.high)
         return phi
 
     def _complex(self, a: Item, b: Item) -> Complex:

@@ -14,7 +14,7 @@ def _holds(type: Type, counter: Counter) -> bool:
     index, step = counter.index, counter.step
     lows = (counter.start.low, counter.stop.low, step.low, index.low + step.low)
     highs = (counter.start.high, counter.stop.high, step.high, index.high + step.high)
-    return type.low <= min(lows) and max(highs) <= type.high
+    return type.holds(min(lows), max(highs))
 
 
 class Count:

@@ -132,7 +132,7 @@ class _Walker:
 
 def _fits(phi: tree.Phi) -> bool:
     """Whether it is a 64-bit integer that 32 bits can hold."""
-    return phi.type.is_integer and phi.type.bits == 64 and I32.low <= phi.low and phi.high <= I32.high
+    return phi.type.is_integer and phi.type.bits == 64 and I32.holds(phi.low, phi.high)
 
 
 def _unroll_hint(module: ir.Module, count: int) -> ir.MDValue:

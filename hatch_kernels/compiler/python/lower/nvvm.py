@@ -44,8 +44,6 @@ class ModernDialect(GpuDialect):
             super().describe_argument(argument, slot)
 
     def instead(self, builder: ir.IRBuilder, op: Op, args: list[ir.Value]) -> ir.Value | None:
-        if op.kind == "advance":  # given our assembly for it in a nested loop, libNVVM never returns
-            return None
         if op.kind == "convert" and op.args[0].type.is_float and op.type.is_integer:
             return _saturate(builder, op, args[0])
         if op.kind == "atomic" and op.info == "fadd":
@@ -58,7 +56,7 @@ class ModernDialect(GpuDialect):
             return self.call(
                 builder, f"__nv_{_IN_LIBDEVICE[found[1]]}{'f' * (op.type is F32)}", args[0].type, *args
             )
-        return super().instead(builder, op, args)
+        return None  # also for `advance`: given our assembly for it in a nested loop, libNVVM never returns
 
     def add_float(self, builder: ir.IRBuilder, op: Op, args: list[ir.Value]) -> ir.Value:
         # CUDA 12's verifier refuses both the instruction and the older intrinsic.

@@ -116,7 +116,7 @@ def _convert(dialect: Dialect, builder: ir.IRBuilder, op: Op, value: ir.Value) -
         return dialect.call(builder, name, type, value)
     if op.type.is_float:
         # A GPU converts 32 bits much faster than 64.
-        narrow = next((t for t in (I32, U32) if t.low <= source.low and source.high <= t.high), None)
+        narrow = next((t for t in (I32, U32) if t.holds(source.low, source.high)), None)
         if narrow and source.type.bits == 64:
             value, signed = builder.trunc(value, INT), narrow is I32
         return (builder.sitofp if signed else builder.uitofp)(value, type)

@@ -43,7 +43,7 @@ class Forms:
             if form is not None and value not in self.known:
                 low, high = form.interval()
                 promised = isinstance(value, Op) and (value.kind == "copy" or _keeps_value(value))
-                form = form if promised or (value.type.low <= low and high <= value.type.high) else None
+                form = form if promised or value.type.holds(low, high) else None
             self._exact[value] = Polynomial.of(self._atom(value)) if form is None else form
         return self._exact[value]
 
@@ -147,5 +147,5 @@ class Forms:
 def _keeps_value(op: Op) -> bool:
     """Whether the operands' own bounds show that it does not wrap, though its polynomial's may not."""
     if op.kind == "convert":
-        return op.type.low <= op.args[0].low and op.args[0].high <= op.type.high
+        return op.type.holds(op.args[0].low, op.args[0].high)
     return bool(op.info)

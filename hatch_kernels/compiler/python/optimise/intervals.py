@@ -6,15 +6,11 @@ from collections.abc import Sequence
 
 from hatch_kernels.compiler.python.infer.builder import bounds_of, outcome_of
 from hatch_kernels.compiler.python.optimise.polynomials import Interval
-from hatch_kernels.compiler.python.scalars import I64, Type
+from hatch_kernels.compiler.python.scalars import I64
 from hatch_kernels.compiler.python.tree import Op
 
 ARITHMETIC = ("add", "sub", "mul", "quot", "rem", "and", "or", "xor", "shl", "shr")
 NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
-
-
-def holds(type: Type, interval: Interval) -> bool:
-    return type.low <= interval[0] and interval[1] <= type.high
 
 
 def hull(a: Interval, b: Interval) -> Interval:
@@ -36,7 +32,7 @@ def result_of(op: Op, operands: Sequence[Interval]) -> Interval:
         result = operands[0]
     elif op.kind == "compare" and (outcome := outcome_of(op.info, *operands)) is not None:
         result = int(outcome), int(outcome)
-    return meet((op.low, op.high), result) if result and holds(op.type, result) else (op.low, op.high)
+    return meet((op.low, op.high), result) if result and op.type.holds(*result) else (op.low, op.high)
 
 
 def of_index(start: Interval, stop: Interval, step: Interval) -> tuple[Interval, Interval]:

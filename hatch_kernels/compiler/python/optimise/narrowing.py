@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from hatch_kernels.compiler.python.infer.builder import Builder
-from hatch_kernels.compiler.python.optimise.intervals import ARITHMETIC, holds
+from hatch_kernels.compiler.python.optimise.intervals import ARITHMETIC
 from hatch_kernels.compiler.python.optimise.operands import as_index_test
 from hatch_kernels.compiler.python.optimise.polynomials import Interval
 from hatch_kernels.compiler.python.optimise.ranges import Known, Ranges
@@ -56,11 +56,11 @@ class _Narrower:
             return
         elif op.kind == "compare":
             self._comparison(op, operands)
-        elif not all(holds(I32, each) for each in operands):
+        elif not all(I32.holds(*each) for each in operands):
             return
         elif op.kind == "convert" and op.type.is_float:
             op.args = (self._low_half(op.args[0], I32),)
-        elif op.kind in (*ARITHMETIC, "select") and result and holds(I32, result):
+        elif op.kind in (*ARITHMETIC, "select") and result and I32.holds(*result):
             if op.kind not in ("shl", "shr") or operands[1][1] < 32:
                 args = [arg if arg.type is BOOL else self._low_half(arg, I32) for arg in op.args]
                 self.halves[op] = build.emit(op.kind, I32, *args, info=True)
@@ -72,9 +72,9 @@ class _Narrower:
     def _comparison(self, op: Op, operands: list[Interval]) -> None:
         if (index := as_index_test(op)) and op in self.ranges.indexed:
             # A negative position is still too large as a u32.
-            if all(holds(I32, each) for each in self.ranges.indexed[op]):
+            if all(I32.holds(*each) for each in self.ranges.indexed[op]):
                 op.args = tuple(self._low_half(value, U32) for value in index)
-        elif all(holds(I32, each) for each in operands):
+        elif all(I32.holds(*each) for each in operands):
             op.args = tuple(self._low_half(arg, I32) for arg in op.args)
 
     def _low_half(self, value: Value, type: Type) -> Value:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from hatch_kernels.compiler.python.optimise.intervals import ARITHMETIC, holds
+from hatch_kernels.compiler.python.optimise.intervals import ARITHMETIC
 from hatch_kernels.compiler.python.tree import Op, Value
 
 _PURE = {*ARITHMETIC, "compare", "select", "convert", "copy", "state", "argument"}
@@ -21,7 +21,7 @@ def original(value: Value) -> Value:
     """The value, without the copies and conversions that cannot change it."""
     while isinstance(value, Op) and value.kind in ("copy", "convert") and is_pure(value):
         source = value.args[0]
-        if not holds(value.type, (source.low, source.high)):
+        if not value.type.holds(source.low, source.high):
             break
         value = source
     return value

@@ -6,7 +6,6 @@ from collections.abc import Collection, Mapping, Sequence
 
 from hatch_kernels.compiler.python.infer.builder import Builder, index
 from hatch_kernels.compiler.python.optimise.cloning import Cloner
-from hatch_kernels.compiler.python.optimise.intervals import holds
 from hatch_kernels.compiler.python.optimise.polynomials import Interval, Monomial, Polynomial, term_interval
 from hatch_kernels.compiler.python.scalars import I32, I64
 from hatch_kernels.compiler.python.tree import Body, Op, Value
@@ -54,7 +53,7 @@ class Pretest:
             tests += [build.compare(">=", value, low)] if low > value.low else []
             tests += [build.compare("<=", value, high)] if high < value.high else []
             # Where the atom is out of its range, the forms no longer matter.
-            atoms[atom] = build.resize(build.resize(value, I32) if holds(I32, (low, high)) else value, I64)
+            atoms[atom] = build.resize(build.resize(value, I32) if I32.holds(low, high) else value, I64)
         for form in forms:
             sides = (Polynomial(t for t in (form * sign).terms.items() if t[1] > 0) for sign in (1, -1))
             tests.append(build.compare(">=", *(self._evaluate(side, atoms) for side in sides)))
