@@ -37,15 +37,20 @@ class Packed:
         return self.inner.__dlpack__(stream=stream, **options)
 
 
+class Storage:
+    def __init__(self, size, own=True):
+        self.nbytes, self.resizable = (lambda: size), (lambda: own)
+
+
 class Tensor:
-    layout, is_nested, is_cuda, is_cpu = "strided", False, True, False
+    layout, is_nested, is_cuda, is_cpu, _base = "strided", False, True, False, None
 
     def __init__(self, driver, shape=(8,), strides=None, dtype="torch.float32", device=0):
         self.address, self.stored = driver.make("cuMemAlloc", 4096), 4096
         self.shape, self.dtype, self.device = shape, dtype, device
         self.packed = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
         self.strides = strides or self.packed
-        self.negated, self.version, self.recorded = False, 0, []
+        self.negated, self.version, self.recorded, self.storage = False, 0, [], None
 
     def data_ptr(self):
         return self.address
@@ -76,7 +81,7 @@ class Tensor:
         return 0
 
     def untyped_storage(self):
-        return types.SimpleNamespace(nbytes=lambda: self.stored)
+        return self.storage or Storage(self.stored)
 
     def record_stream(self, stream):
         self.recorded.append(stream.cuda_stream)
@@ -97,7 +102,7 @@ def likeness_test(tensors, sizes, strides):
 
 
 def install_torch():
-    """Set `current` on the result to change its current stream."""
+    """Set `current` on the result to change its current stream, and `segments` for what it has allocated."""
 
     def increment_version(tensors):
         for tensor in tensors:
@@ -108,18 +113,34 @@ def install_torch():
     torch._C = types.SimpleNamespace(
         _cuda_getCurrentRawStream=lambda device: torch.current, _increment_version=increment_version
     )
+    torch.segments, torch.backend = [], "native"
     torch.cuda = types.SimpleNamespace(
-        current_stream=lambda device: types.SimpleNamespace(cuda_stream=torch.current, stream_id=3)
+        current_stream=lambda device: types.SimpleNamespace(cuda_stream=torch.current, stream_id=3),
+        default_stream=lambda device: types.SimpleNamespace(cuda_stream=0),
+        get_allocator_backend=lambda: torch.backend,
+        memory_snapshot=lambda: torch.segments,
     )
     return torch
 
 
+class PooledMemory:
+    """As in CuPy 13, whose pool has a table of the chunks in use. With no stream, it is in no pool."""
+
+    def __init__(self, ptr, stream):
+        self.ptr, self.size = ptr, 4096
+        if stream is not None:
+            self.pool = lambda: [{ptr: types.SimpleNamespace(stream_ident=stream)}]
+
+
 class CuPyArray:
-    def __init__(self, driver, shape=(8,), strides=None):
+    base = None
+
+    def __init__(self, driver, shape=(8,), strides=None, stream=0):
         like = np.empty(shape, np.float32)
         self.shape, self.dtype, self.strides = shape, like.dtype, strides or like.strides
-        self._c_contiguous = self.strides == like.strides
+        self.size, self._c_contiguous = like.size, self.strides == like.strides
         self.data = types.SimpleNamespace(ptr=driver.make("cuMemAlloc", 4096), device_id=0)
+        self.data.mem = PooledMemory(self.data.ptr, stream)
 
 
 def install_cupy():

@@ -32,12 +32,13 @@ typedef struct { Module *module; char name[200]; int shared, dynamic, count, siz
 typedef struct { unsigned shape[7]; Stream *stream; int *attributes; unsigned count; } Config;
 typedef struct Graph { struct Graph *origin; Function *function; int destroyed, busy; char launch[LINE]; } Graph;
 typedef struct { Function *function; unsigned shape[7]; unsigned char **parameters; } Node;
-typedef struct Block { char *start; size_t size; int device; struct Block *next; } Block;
+typedef struct Block { char *start; size_t size; int device; struct Block *next; u64 id; } Block;
 
 static Context contexts[2] = {{0}, {1}}, green_context = {0};
 static __thread Context *stack[16];
 static __thread int depth, capture_mode;
 static Block *blocks;
+static u64 last_id;
 static pid_t owner;
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 #define CURRENT stack[depth]
@@ -148,9 +149,10 @@ static int allocate(char **address, size_t size, int device) {
     if (!size) return 1;
     if (size > fake_capacity - fake_used) return 2;
     Block *block = malloc(sizeof *block);
-    *address = memset(aligned_alloc(256, (size + 255) & ~255), 0xAB, size);
+    size_t unit = size < 2 << 20 ? 256 : 2 << 20;
+    *address = memset(aligned_alloc(unit, (size + unit - 1) & -unit), 0xAB, size);
     pthread_mutex_lock(&lock);
-    *block = (Block){*address, size, device, blocks};
+    *block = (Block){*address, size, device, blocks, ++last_id};
     blocks = block, fake_used += size;
     pthread_mutex_unlock(&lock);
     return 0;
@@ -182,10 +184,14 @@ int cuMemFreeAsync(char *address, Stream *stream) {
     ENTER(1); USE(stream);
     return capturing(stream) ? 1 : (note("free %llu %llu\n", id(stream), (u64)address), release(address));
 }
-int cuPointerGetAttribute(int *value, int key, char *address) {
+int cuPointerGetAttribute(void *value, int key, char *address) {
     ENTER(0);
-    return block_at(address) ? (*value = block_at(address)->device, 0) : 1;
+    Block *block = block_at(address);
+    if (!block) return 1;
+    return key == 7 ? (*(u64 *)value = block->id, 0) : (*(int *)value = block->device, 0);
 }
+/* As if it were freed, and another allocation given its address. */
+int fake_reallocate(char *address) { return block_at(address)->id = ++last_id, 0; }
 int cuMemcpyAsync(void *to, void *from, size_t size, Stream *stream) {
     ENTER(1); USE(stream);
     return memcpy(to, from, size), note("copy %llu\n", id(stream)), 0;

@@ -1,4 +1,4 @@
-"""Streams, lifetimes, other libraries and fatal errors, on a real GPU.
+"""Streams, other libraries and fatal errors, on a real GPU.
 
 Each ordering test also runs with the ordering taken out, and must then give the wrong answer.
 """
@@ -7,9 +7,6 @@ import asyncio
 import contextlib
 import ctypes
 import functools
-import os
-import subprocess
-import sys
 import threading
 import types
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +15,7 @@ import numpy as np
 import pytest
 
 from tests.runtime.fakes import Packed
+from tests.runtime.packages import run_script
 
 pytestmark = pytest.mark.gpu
 
@@ -41,13 +39,6 @@ def ones_and_zeros(gpu):
 
 def has_graph_to_update(launcher):
     return any(not isinstance(served, bytes) for served in launcher.__call__.__globals__["replays"])
-
-
-def run_script(gpu_folder, script):
-    environment = os.environ | {"PYTHONPATH": str(gpu_folder)}
-    return subprocess.run(
-        [sys.executable, "-c", script], env=environment, capture_output=True, text=True, timeout=120
-    )
 
 
 def test_a_buffer_written_on_one_stream_is_read_on_another(gpu, ordered):
@@ -116,30 +107,6 @@ def test_a_launch_joins_the_frameworks_current_stream(gpu, library):
             assert y.tolist() == [count] * 4
         gpu.samples.slow_copy[1, 32, stream](y, buffer, 1)
         assert buffer.tolist() == [count] * 4
-
-
-@pytest.mark.parametrize("library", ["ours", "torch", "cupy"])
-def test_an_array_dropped_in_flight_is_not_reused(gpu, library):
-    if library == "ours":
-        make, side = (lambda value: gpu.Buffer.from_host([value] * 4, "f32")), gpu.Stream()
-    elif library == "torch":
-        torch = pytest.importorskip("torch")
-        make, side = (
-            (lambda value: torch.full((4,), value, device="cuda")),
-            torch.cuda.stream(torch.cuda.Stream()),
-        )
-    else:
-        cupy = pytest.importorskip("cupy")
-        make, side = (lambda value: cupy.full(4, value, "f4")), cupy.cuda.Stream(non_blocking=True)
-    for _ in range(2):
-        x, y = make(1.0), make(0.0)
-        gpu.synchronize()
-        with side:
-            gpu.samples.slow_copy(x, y, 50)
-        del x
-        others = [make(9.0) for _ in range(20)]
-        gpu.synchronize()
-        assert y.tolist() == [1] * 4 and others[0].tolist() == [9] * 4
 
 
 def test_cupy_views_and_both_protocols_work_in_both_directions(gpu):

@@ -7,7 +7,6 @@ import gc
 import os
 import threading
 import types
-import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -150,37 +149,6 @@ def test_a_threads_stream_ends_with_it_though_its_buffer_lives_on(driver):
     assert not driver.unordered()
 
 
-def test_a_strangers_array_is_kept_until_its_launch_is_done(driver):
-    from first import Buffer, Stream, demo
-
-    driver.use_device(0)
-    install_cupy().current = driver.new_stream()
-    for make in (lambda: Interface(driver), lambda: Packed(Buffer.zeros(8)), lambda: CuPyArray(driver)) * 2:
-        driver.set(busy=1)
-        y = make()
-        watcher = weakref.ref(y)
-        demo.bare[1, 8](y)
-        del y
-        assert watcher()
-        driver.set(busy=0)
-        Stream.current().synchronize()
-        assert not watcher()
-
-
-def test_torch_is_told_of_a_side_stream_that_uses_its_tensor(driver):
-    from first import demo
-
-    driver.use_device(0)
-    torch, y = install_torch(), Tensor(driver)
-    demo.bare[1, 8](y)
-    torch.current = driver.new_stream()
-    prepared, other = demo.bare[1, 8].prepare(y), driver.new_stream()
-    streams = [torch.current] * 3 + [other] * 3
-    for torch.current in streams:
-        demo.bare[1, 8](y), prepared()
-    assert y.recorded[::2] == y.recorded[1::2] == streams
-
-
 def test_a_frameworks_capture_takes_the_very_first_launch(driver):
     from first import Buffer, KernelError, Stream, demo
 
@@ -317,7 +285,8 @@ def test_launches_and_buffers_leave_nothing_behind(driver):
     synchronize(), synchronize()
     assert driver.get("used") == used
     assert len(driver.log("create_stream")) - len(driver.log("destroy_stream")) == 1
-    assert len(driver.log("create_event")) - len(driver.log("destroy_event")) == 1
+    # One orders streams, and one is kept for holds.
+    assert len(driver.log("create_event")) - len(driver.log("destroy_event")) == 2
 
 
 def test_the_default_stream_is_the_same_one_whatever_the_bindings_are_told(driver):

@@ -204,10 +204,10 @@ def test_a_signal_handler_that_launches_between_update_and_launch_changes_nothin
     (replay,) = demo.saxpy.__call__.__globals__["replays"].values()
     launch, signals = replay.launch, [signal.SIGUSR1]
 
-    def interrupted():
+    def interrupted(*arguments):
         if signals:
             signal.raise_signal(signals.pop())
-        return launch()
+        return launch(*arguments)
 
     replay.launch = interrupted
     signal.signal(signal.SIGUSR1, lambda *_: demo.saxpy(-2.0, y, y))

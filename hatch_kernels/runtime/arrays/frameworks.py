@@ -9,9 +9,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import elements
-from ..device import holds, queues
+from ..device import queues
 from ..device.devices import CPU
 from ..device.queues import Queue
+from . import cupy_reuse
+from .torch_reuse import TorchReuse
 from .views import View
 
 # For each tensor and axis: a number, or None for any.
@@ -38,8 +40,8 @@ class Framework:
         return view
 
     def protect(self, ordinal: int, arrays: Sequence[Any]) -> None:
-        """Keep the allocator from reusing these while work on a current side stream needs them."""
-        holds.hold(self.current_queue(ordinal), arrays)
+        """Keep the allocator from reusing these while work on the current stream needs them."""
+        raise NotImplementedError
 
     def mark_written(self, arrays: Sequence[Any]) -> None:
         """Tell the library that these have changed."""
@@ -51,7 +53,8 @@ class Torch(Framework):
     def __init__(self, torch: Any) -> None:
         self.torch = torch
         self.array_type = torch.Tensor
-        self.side_queues: dict[int, Queue] = {}  # by handle
+        self.reuse = functools.cache(functools.partial(TorchReuse, torch))  # by GPU
+        self._side_queues: dict[int, Queue] = {}  # by handle
         self._guards_work: bool | None = None
         # The public forms of these two cost microseconds.
         self.current_handle = getattr(torch._C, "_cuda_getCurrentRawStream", self._public_handle)
@@ -127,21 +130,16 @@ class Torch(Framework):
         handle = self.current_handle(ordinal)
         if not handle:
             return queues.default(ordinal)
-        if handle not in self.side_queues:
+        if handle not in self._side_queues:
             stream = self.torch.cuda.current_stream(ordinal)
             # torch never destroys its own streams. An ExternalStream's id is its handle.
             if stream.stream_id == handle:
                 return Queue(ordinal, handle)
-            self.side_queues[handle] = Queue(ordinal, handle, stream)
-        return self.side_queues[handle]
+            self._side_queues[handle] = Queue(ordinal, handle, stream)
+        return self._side_queues[handle]
 
     def protect(self, ordinal: int, arrays: Sequence[Any]) -> None:
-        queue = self.current_queue(ordinal)
-        if queue.owner is None:
-            holds.hold(queue, arrays)
-        else:
-            for tensor in arrays:
-                tensor.record_stream(queue.owner)
+        self.reuse(ordinal).protect(self.current_queue(ordinal), arrays)
 
 
 @functools.cache
@@ -169,6 +167,9 @@ class CuPy(Framework):
         if not stream.ptr:
             return queues.default(ordinal)
         return Queue(ordinal, stream.ptr, None if type(stream).__name__ == "ExternalStream" else stream)
+
+    def protect(self, ordinal: int, arrays: Sequence[Any]) -> None:
+        cupy_reuse.protect(self.current_queue(ordinal), arrays)
 
 
 KINDS: dict[str, Callable[[Any], Framework]] = {"torch": Torch, "cupy": CuPy}

@@ -77,17 +77,17 @@ def _mark_written(views: Sequence[View]) -> None:
 
 
 def _keep_alive(queue: Queue, views: Sequence[View]) -> None:
-    """A framework reuses memory in the order of its own stream. Of other owners we know nothing."""
+    """A framework reuses memory in the order of some stream. Of other owners we know nothing."""
     strangers = []
-    on_side_streams: dict[frameworks.Framework, list[object]] = {}
+    owned: dict[frameworks.Framework, list[object]] = {}
     for view in views:
         if view.memory is not None or view.ordinal == CPU:
             continue
         if view.framework is None:
             strangers.append(view)
-        elif view.queue is not None and view.queue.handle:
-            on_side_streams.setdefault(view.framework, []).append(view.array)
-    for framework, arrays in on_side_streams.items():
+        else:
+            owned.setdefault(view.framework, []).append(view.array)
+    for framework, arrays in owned.items():
         framework.protect(queue.ordinal, arrays)
     if strangers:
         holds.hold(queue, strangers)

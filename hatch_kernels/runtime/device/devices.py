@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import operator
 import os
@@ -176,13 +177,13 @@ def label(ordinal: int) -> str:
     return "the host" if ordinal == CPU else f"GPU {ordinal}"
 
 
-def clean_up(ordinal: int, action: Callable[[], object]) -> None:
+def clean_up(ordinal: int, action: Callable[[], object], locked: bool = True) -> None:
     """Release something from `__del__`, where nobody can catch an error. A lasting one shows later."""
     # A forked child drops what the other threads held before `state.forked` is set, or the lock renewed.
     if sys.is_finalizing() or os.getpid() != driver.process:
         return
     try:
-        with state.lock, Current(ordinal):
+        with state.lock if locked else contextlib.nullcontext(), Current(ordinal):
             action()
     except CheckError:
         failures.count_as_unseen()

@@ -141,6 +141,23 @@ def _direct(name: str, count: int) -> Any:
     return ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * count)((name, library))
 
 
+@functools.cache
+def quick(name: str) -> Any:
+    """A driver function that never waits for the GPU, called without giving up the GIL."""
+    return ctypes.PYFUNCTYPE(ctypes.c_int)((name, library))
+
+
+def as_argument(handle: int | None) -> Any:
+    """Converted once, for a function of `library` that is called many times."""
+    return ctypes.c_void_p.from_param(handle)
+
+
+def new_answer() -> tuple[memoryview, Any]:
+    """A place for a handle or a number, read as `[0]`, and the argument that points to it."""
+    place = bytearray(8)
+    return memoryview(place).cast("Q"), ctypes.byref(ctypes.c_char.from_buffer(place))
+
+
 def fetch(name: str, *words: int) -> int:
     """`call_directly` for a function whose last parameter receives a handle or a number."""
     result = ctypes.c_size_t()

@@ -43,7 +43,9 @@ class Frame:
         struct.pack_into(f"<{len(slots)}Q", memory, table, *(base + slot.offset for slot in slots))
         pointers = ctypes.byref(start, table) if slots else None
         self.head = memoryview(memory)[:size]
-        self.launch = functools.partial(call, ctypes.byref(start), as_argument(function), pointers, None)
+        self.launch = functools.partial(
+            call, ctypes.byref(start), driver.as_argument(function), pointers, None
+        )
         self._function, self._pointers = function, ctypes.addressof(start) + table if slots else 0
 
     def node_parameters(self) -> Any:
@@ -60,10 +62,6 @@ def key_for(geometry: Geometry, stream: int, cooperative: bool, arguments: bytes
 
 def stream_of(key: bytes) -> int:
     return int.from_bytes(key[STREAM_OFFSET : STREAM_OFFSET + 8], "little")
-
-
-def as_argument(handle: int | None) -> Any:
-    return ctypes.c_void_p.from_param(handle)
 
 
 def launch_call(ordinal: int, switching: bool) -> Callable[..., int]:

@@ -4,5 +4,6 @@ That source makes the general way's checks, but raises no error of its own: when
 call on, in the end to the general way. It holds only names made here, never any of the user's.
 
 routes.py chains a launcher's functions. calls.py writes them, and repeats.py those of prepared launches.
-replays.py queues their launches. To read one, print `Writer.lines` in `Writer.finish`.
+replays.py queues their launches, and aftercare.py tells the arrays' owners. To read one, print
+`Writer.lines` in `Writer.finish`.
 """

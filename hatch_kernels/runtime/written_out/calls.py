@@ -19,7 +19,7 @@ from ..device.shared import PROTOCOL
 from ..general import arguments, frames
 from ..general.brackets import NO_BRACKETS
 from ..general.launches import Launch
-from . import readers
+from . import aftercare, readers
 from .grids import GridWriter
 from .readers import BufferReader, FrameworkReader, Reader, SameShapeReader, TorchReader
 from .writer import Writer, frameworks_of
@@ -84,7 +84,7 @@ class _CallWriter(Writer):
         sound = readers.addresses_test([*arrays.values()])
         self.line(f"if views: return ordered(key, queue, views) if {sound} else {handed_on}")
         self.submit(handed_on, sound)
-        self.afterwards([(each.a, each.view) for each in arrays.values()])
+        aftercare.write(self, [aftercare.Used(each.a, f"p{i}", each.view) for i, each in arrays.items()])
         if memories := [f"m{i}" for i, each in arrays.items() if isinstance(each, BufferReader)]:
             moved = " or ".join(f"{memory}.queue is not queue" for memory in memories)
             self.line(f"if {moved}: reclaim(({', '.join(memories)},), queue)")

@@ -9,6 +9,7 @@ from ..arrays.views import View
 from ..device import devices
 from ..device.shared import state
 from ..general.launches import Launch
+from . import aftercare
 from .writer import Writer, frameworks_of
 
 _OWN_STREAM = "thread.queue is queue"
@@ -59,7 +60,7 @@ class _RepeatWriter(Writer):
         self.open("def launch()")
         self.line(f"if not ({' and '.join(conditions + self._unchanged(arrays) + here)}): return miss()")
         self.submit("miss()")
-        self.afterwards(arrays)
+        aftercare.write(self, [aftercare.Used(name, str(view.address), view) for name, view in arrays])
         if here:
             self.line(f"if not ({' and '.join(here)}): reclaim(memories, queue)")
         return self.finish()
@@ -81,8 +82,7 @@ class _RepeatWriter(Writer):
             else:
                 conditions += [*layout, f"{name}.strides == {self.name(array.strides)}"]
                 conditions.append(f"{name}.data.ptr == {view.address}")
-        if (
-            tensors
-        ):  # torch's guard is faster, but also refuses what does not matter, such as another grad mode
+        if tensors:
+            # torch's guard is faster, but also refuses what does not matter, such as another grad mode.
             conditions.append(f"({self.same_tensors(tensors) or False} or {' and '.join(of_tensors)})")
         return conditions

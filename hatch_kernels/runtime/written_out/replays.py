@@ -33,8 +33,8 @@ _MOST_BYTES = 2048
 SUBMIT = """\
 replay = replays.pop(key, None)
 if replay is not None:
-    unfit = replay.ask() or replay.answer.value != replay.expected
-    code = as_kernel(key) if unfit or replay.launch() else 0
+    unfit = replay.ask(*replay.question) or replay.answer[0] != replay.expected
+    code = as_kernel(key) if unfit or replay.launch(*replay.where) else 0
     replays[key] = replay
 elif not ({sound}):
     return {handed_on}
@@ -44,8 +44,8 @@ else:
         code = as_kernel(key)
     else:
         replay.head[:] = key
-        unfit = replay.ask() or replay.answer.value != replay.expected or replay.update()
-        code = as_kernel(key) if unfit or replay.launch() else 0
+        unfit = replay.ask(*replay.question) or replay.answer[0] != replay.expected
+        code = as_kernel(key) if unfit or replay.update(*replay.change) or replay.launch(*replay.where) else 0
         replays[setup] = replay
     if is_sampled() and not code:
         count(key, setup)
@@ -55,11 +55,15 @@ else:
 class Replay:
     """A graph for one stream: on several, the driver would run its launches one after another.
 
-    It may be launched only if `ask()` gives 0 and puts `expected` in `answer`. `update()` gives it the
-    arguments that are in `head`, and leaves launches already queued with theirs.
+    It may be launched only if `ask` gives 0 and puts `expected` in `answer`. `update` gives it the
+    arguments that are in `head`, and leaves launches already queued with theirs. Each of the three is a
+    driver function, with its arguments in a tuple: that calls it faster than a `partial` does.
     """
 
-    __slots__ = ("answer", "ask", "executable", "expected", "graph", "head", "launch", "ordinal", "update")
+    __slots__ = (
+        *("answer", "ask", "change", "executable", "expected", "graph", "head", "launch", "ordinal"),
+        *("question", "update", "where"),
+    )
 
     def __init__(self, ordinal: int, frame: frames.Frame, key: bytes) -> None:
         self.ordinal, self.graph, self.executable = ordinal, 0, 0
@@ -68,7 +72,7 @@ class Replay:
         node, parameters = ctypes.c_void_p(), ctypes.byref(frame.node_parameters())
         with Current(ordinal):
             self.graph = int(driver.call("cuGraphCreate", 0))  # kept, since it owns the node
-            graph, dependencies = frames.as_argument(self.graph), ctypes.c_size_t(0)
+            graph, dependencies = driver.as_argument(self.graph), ctypes.c_size_t(0)
             code = driver.library.cuGraphAddKernelNode_v2(
                 ctypes.byref(node), graph, None, dependencies, parameters
             )
@@ -76,19 +80,17 @@ class Replay:
             self.executable = int(driver.call("cuGraphInstantiate", self.graph, 0))
 
         handle = frames.stream_of(key)
-        executable, stream = frames.as_argument(self.executable), frames.as_argument(handle)
-        self.launch = functools.partial(driver.library.cuGraphLaunch, executable, stream)
-        set_parameters = _quick("cuGraphExecKernelNodeSetParams_v2")
-        self.update = functools.partial(
-            set_parameters, executable, frames.as_argument(node.value), parameters
-        )
-        self.answer = ctypes.c_size_t()
+        executable, stream = driver.as_argument(self.executable), driver.as_argument(handle)
+        self.launch, self.where = driver.library.cuGraphLaunch, (executable, stream)
+        self.update = driver.quick("cuGraphExecKernelNodeSetParams_v2")
+        self.change = executable, driver.as_argument(node.value), parameters
+        self.answer, place = driver.new_answer()
+        self.question: tuple[object, ...]
         if handle:  # a graph cannot be launched into a capture
-            self.expected = 0
-            self.ask = functools.partial(_quick("cuStreamIsCapturing"), stream, ctypes.byref(self.answer))
+            self.ask, self.question, self.expected = driver.quick("cuStreamIsCapturing"), (stream, place), 0
         else:  # under another context, the driver would take that one's default stream
+            self.ask, self.question = driver.quick("cuCtxGetCurrent"), (place,)
             self.expected = devices.gpu(ordinal).context
-            self.ask = functools.partial(_quick("cuCtxGetCurrent"), ctypes.byref(self.answer))
 
     def __del__(self, finalizing: Any = sys.is_finalizing) -> None:
         if not finalizing():
@@ -99,12 +101,6 @@ class Replay:
             driver.call("cuGraphExecDestroy", self.executable)
         if self.graph:
             driver.call("cuGraphDestroy", self.graph)
-
-
-@functools.cache
-def _quick(name: str) -> Any:
-    """A driver function that never waits for the GPU, called without giving up the GIL."""
-    return ctypes.PYFUNCTYPE(ctypes.c_int)((name, driver.library))
 
 
 class Replays:

@@ -116,23 +116,6 @@ class Writer:
         self.line(replays.SUBMIT.format(handed_on=handed_on, sound=sound))
         self.line(f"if code: return check(code) or {handed_on}")
 
-    def afterwards(self, arrays: Sequence[tuple[str, View]]) -> None:
-        """Tell the frameworks what has been done with their arrays, on their current `stream`."""
-        for framework in frameworks_of([view for _, view in arrays]):
-            own = {name: view.writes for name, view in arrays if view.framework is framework}
-            protect = f"{self.name(framework.protect)}({self.launch.ordinal}, ({', '.join(own)},))"
-            if not isinstance(framework, frameworks.Torch):
-                self.line(f"if stream: {protect}")
-                continue
-            if written := [name for name, writes in own.items() if writes]:
-                self.line(f"{self.name(framework.increment_versions)}(({', '.join(written)},))")
-            # Torch.protect, without its calls once it has met the stream.
-            self.open("if stream")
-            self.line(f"side = {self.name(framework.side_queues)}.get(stream)")
-            self.line(f"if side is None: {protect}")
-            self.line("else: " + "; ".join(f"{name}.record_stream(side.owner)" for name in own))
-            self.depth -= 1
-
     def finish(self) -> Callable[..., None]:
         exec(compile("\n".join(self.lines), "<written-out launch>", "exec"), self.names)
         function: Callable[..., None] = self.names.pop("launch")

@@ -80,7 +80,13 @@ def framework_cases(folder):
     shorter = {name: tensor[:200] for name, tensor in tensors.items()}  # than at the first call
     large = [torch.rand(256 * GRIDS, device="cuda") for _ in tensors]
     resized = itertools.cycle([[2.0, *(each[: 256 * n] for each in large)] for n in range(2, GRIDS)]).__next__
+    apart = {
+        name: torch.rand(1 << 22, device="cuda")[:256] for name in tensors
+    }  # too large to share a segment
+    borrowed = {**tensors, "x": torch.from_dlpack(arrays["x"])}
     side = torch.cuda.stream(torch.cuda.Stream())
+    with side:
+        local = {name: torch.rand(256, device="cuda") for name in tensors}
     stranger = types.SimpleNamespace(__cuda_array_interface__=arrays["x"].__cuda_array_interface__)
     raw = cupy.RawKernel(baseline.SOURCE.read_text(), "axpy")
     return {
@@ -90,13 +96,16 @@ def framework_cases(folder):
         "torch tensors, no two grids alike": loop("axpy(*resized())", resized=resized),
         "torch tensors, another shape": loop("axpy(2.0, x, y, out)", **shorter),
         "torch tensors, one given twice": loop("axpy(2.0, x, out, out)", **tensors),
+        "torch tensors, in three segments": loop("axpy(2.0, x, y, out)", **apart),
+        "torch tensors, one over CuPy's": loop("axpy(2.0, x, y, out)", **borrowed),
         "torch tensors, prepared": loop("launch()", launch=axpy.prepare(2.0, **tensors)),
         "CuPy arrays": loop("axpy(2.0, x, y, out)", **arrays),
         "CuPy RawKernel": loop("raw((1,), (256,), (a, x, y, out))", raw=raw, a=cupy.float32(2), **arrays),
         "torch.add": loop("add(y, x, alpha=2.0, out=out)", add=torch.add, **tensors),
         "torch and CuPy mixed": loop("axpy(2.0, x, y, out)", **{**tensors, "x": arrays["x"]}),
-        "torch tensors, on a side stream": inside(side, loop("axpy(2.0, x, y, out)", **tensors)),
-        "the same, no two alike": inside(side, loop("axpy(fresh(), x, y, out)", fresh=FRESH, **tensors)),
+        "torch tensors, on a side stream": inside(side, loop("axpy(2.0, x, y, out)", **local)),
+        "the same, no two alike": inside(side, loop("axpy(fresh(), x, y, out)", fresh=FRESH, **local)),
+        "the same, from the default stream": inside(side, loop("axpy(2.0, x, y, out)", **tensors)),
         "torch tensors, on our stream": inside(Stream(), loop("axpy(2.0, x, y, out)", **tensors)),
         "torch tensors and an interface": loop("axpy(2.0, x, y, out)", **{**tensors, "x": stranger}),
     }

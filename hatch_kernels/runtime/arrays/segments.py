@@ -1,0 +1,104 @@
+"""Remembers on which stream torch's allocator would hand out an address again.
+
+torch cuts tensors from segments, and reuses a segment's memory only on the stream that it was made for. A
+snapshot names that stream, but takes milliseconds. So the answer is kept with the driver's id for the
+allocation, which is never used twice: it changes if torch frees the segment and the address comes back.
+"""
+
+from __future__ import annotations
+
+import bisect
+import ctypes
+import functools
+import inspect
+import sys
+import time
+from typing import Any
+
+from ..device import driver, queues
+
+PAGE_BITS = 21  # segments are whole pages of 2 MiB
+TREES = "torch._inductor.cudagraph_trees"  # loaded for torch.compile(mode="reduce-overhead")
+
+_BUFFER_ID = ctypes.c_int.from_param(7)  # a CUpointer_attribute
+_COMMON_POOL = (0, 0)
+_LEAST_PATIENCE = 200
+
+# Segment.is_current as source, to save a written-out launch the call.
+IS_CURRENT = "not {0}.ask(*{0}.question) and {0}.answer[0] == {0}.identity"
+
+
+class Segment:
+    """What the allocation at an address is to torch. `stream` and `pool` are None if it is not torch's."""
+
+    __slots__ = ("answer", "ask", "identity", "plain", "pool", "question", "stream")
+
+    def __init__(self, address: int) -> None:
+        self.ask = driver.quick("cuPointerGetAttribute")
+        self.answer, place = driver.new_answer()
+        self.question = place, _BUFFER_ID, driver.as_argument(address)
+        self.identity = None if self.ask(*self.question) else self.answer[0]
+        self.stream: int | None = None
+        self.pool: tuple[int, int] | None = None
+        self.plain = False  # whether it is torch's, and `record_stream` is sure to do no harm
+
+    def is_current(self) -> bool:
+        return not self.ask(*self.question) and self.answer[0] == self.identity
+
+
+class Segments:
+    """Those that launches have met. Threads share it without a lock: a lost entry is learnt again."""
+
+    def __init__(self, torch: Any) -> None:
+        self.by_page: dict[int, Segment] = {}
+        self._unknown: dict[int, int] = {}  # an address in each such page
+        self._patience = _LEAST_PATIENCE
+        self._snapshot = torch.cuda.memory_snapshot
+        if "include_traces" in inspect.signature(self._snapshot).parameters:
+            self._snapshot = functools.partial(self._snapshot, include_traces=False)
+
+    def find(self, address: int, insist: bool) -> Segment | None:
+        """Without `insist`, this gives None until not knowing has cost as much as a snapshot does."""
+        page = address >> PAGE_BITS
+        if (known := self.by_page.get(page)) and known.is_current():
+            return known
+        self.by_page.pop(page, None)
+        self._patience -= 1
+        if insist or self._patience <= 0:
+            unknown, self._unknown = self._unknown, {}
+            return self._survey({**unknown, page: address}).get(page)
+        self._unknown[page] = address
+        return None
+
+    def _survey(self, unknown: dict[int, int]) -> dict[int, Segment]:
+        start = time.perf_counter()
+        # The ids come first. One that is still the same later was so during the snapshot.
+        found = {page: Segment(address) for page, address in unknown.items()}
+        listed = sorted(self._snapshot(), key=lambda entry: entry["address"])
+        starts = [entry["address"] for entry in listed]
+        learnt: dict[int, Segment] = {}
+        for page, segment in found.items():
+            if page in learnt or not segment.is_current():
+                continue
+            index = bisect.bisect_right(starts, page << PAGE_BITS) - 1
+            pages = _pages_of(listed[index]) if index >= 0 else range(0)
+            if page in pages:
+                _describe(segment, listed[index])
+                learnt.update(dict.fromkeys(pages, segment))
+            else:
+                learnt[page] = segment
+        self.by_page.update(learnt)
+        # Each miss costs about a microsecond.
+        self._patience = max(_LEAST_PATIENCE, int((time.perf_counter() - start) * 1e6))
+        return learnt
+
+
+def _pages_of(entry: dict[str, Any]) -> range:
+    """Those that lie wholly inside it."""
+    return range(-(-entry["address"] >> PAGE_BITS), (entry["address"] + entry["total_size"]) >> PAGE_BITS)
+
+
+def _describe(segment: Segment, entry: dict[str, Any]) -> None:
+    segment.stream = None if entry["stream"] == queues.PER_THREAD else entry["stream"]  # one for each thread
+    segment.pool = tuple(entry["segment_pool_id"])
+    segment.plain = segment.pool == _COMMON_POOL or TREES not in sys.modules
