@@ -33,11 +33,13 @@ def signature(launch: Launch) -> tuple[object, ...] | None:
     if brackets is not NO_BRACKETS and not (brackets.grid and (brackets.block or contract.block)):
         return None
     launch.note_context()
+    asked_for_streams = () if any(view.framework for view in launch.views) else frameworks.imported()
+    views = [value for value in launch.checked.values if isinstance(value, View)]
+    tensors = [id(view.array) for view in views if isinstance(view.framework, frameworks.Torch)]
     return (
         *(launch.entry.symbol, launch.ordinal, launch.switched, launch.function.dynamic_shared),
-        *(
-            () if any(view.framework for view in launch.views) else frameworks.imported()
-        ),  # whose streams it must ask for
+        *asked_for_streams,
+        tuple(map(tensors.index, tensors)),  # which of them are one tensor
         *(*launch.checked.holders, *map(type, launch.values)),
     )
 

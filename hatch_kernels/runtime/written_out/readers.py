@@ -14,7 +14,7 @@ from .. import packing
 from ..arrays import frameworks, intake, memory
 from ..arrays.views import View
 from ..device import driver
-from .writer import Writer
+from .writer import Writer, once_each
 
 # A view into freed torch storage has its offset for an address. No GPU allocation lies this low.
 _LOWEST_ADDRESS = 1 << 32
@@ -178,19 +178,23 @@ def tensors_test(tensors: list[Reader]) -> str:
     writer, torch = tensors[0].writer, tensors[0].view.framework
     assert isinstance(torch, frameworks.Torch)
     asked = " and ".join(condition for each in tensors for condition in class_and_conditions(each))
+    distinct, repeated = once_each([(each.a, each.view) for each in tensors])
+    arrays, dense = list(distinct.values()), {id(each.array) for each in tensors if not each.strided}
     # The guard takes any sizes. It can see that a vector is contiguous, but not that a matrix is.
-    sizes: frameworks.Pattern = [[None] * each.array.ndim for each in tensors]
+    sizes: frameworks.Pattern = [[None] * array.ndim for array in arrays]
     strides, contiguous = [*sizes], []
-    for index, each in enumerate(tensors):
-        if not each.strided and each.array.stride() == (1,):
+    for index, (name, array) in enumerate(distinct.items()):
+        if id(array) in dense and array.stride() == (1,):
             strides[index] = [1]
-        elif not each.strided:
-            contiguous.append(f"{each.a}.is_contiguous()")
-    alike = torch.likeness_test([each.array for each in tensors], sizes, strides)
+        elif id(array) in dense:
+            contiguous.append(f"{name}.is_contiguous()")
+    alike = torch.likeness_test(arrays, sizes, strides)
     if alike is None:
         return asked
-    call = f"{writer.name(alike)}({', '.join(each.a for each in tensors)})"
-    return f"({' and '.join([call, *contiguous])} or {asked})"
+    call = " and ".join([f"{writer.name(alike)}({', '.join(distinct)})", *contiguous])
+    # A call that repeats other tensors than this one did is handed on, to get a guard of its own.
+    apart = f"len({{{', '.join(f'id({name})' for name in distinct)}}}) == {len(distinct)}"
+    return " and ".join([*repeated, f"({call} or {apart} and {asked})"])
 
 
 def addresses_test(arrays: list[Reader]) -> str:

@@ -11,7 +11,7 @@ from ..device.shared import after_fork, state
 from ..general.launches import Launch
 from . import calls
 
-_LONGEST_CHAIN = 16
+_LONGEST_CHAIN = 48
 _DETOURS = 61  # calls that pass the front of a chain, before the latest takes its place
 
 

@@ -21,6 +21,21 @@ def frameworks_of(views: Sequence[View]) -> list[Framework]:
     return list(dict.fromkeys(view.framework for view in views if view.framework))
 
 
+def once_each(tensors: Sequence[tuple[str, View]]) -> tuple[dict[str, Any], list[str]]:
+    """Each tensor by its first name, and tests that the other names are still the same tensors.
+
+    torch's guard refuses one tensor given twice, as for work in place.
+    """
+    first: dict[int, str] = {}
+    distinct, repeated = {}, []
+    for name, view in tensors:
+        if first.setdefault(id(view.array), name) == name:
+            distinct[name] = view.array
+        else:
+            repeated.append(f"{name} is {first[id(view.array)]}")
+    return distinct, repeated
+
+
 def fold(source: str) -> str:
     """The value of an expression that names nothing. Any other is left as it is."""
     code = compile(source, "<written-out launch>", "eval")
@@ -96,20 +111,13 @@ class Writer:
             return None
         torch = tensors[0][1].framework
         assert isinstance(torch, frameworks.Torch)
-        # torch's guard refuses one tensor given twice, as for work in place, so it is shown each only once.
-        names: dict[int, str] = {}
-        arrays, repeated = [], []
-        for name, view in tensors:
-            if id(view.array) in names:
-                repeated.append(f"{name} is {names[id(view.array)]}")
-            else:
-                names[id(view.array)] = name
-                arrays.append(view.array)
+        distinct, repeated = once_each(tensors)
+        arrays = list(distinct.values())
         sizes, strides = [list(each.shape) for each in arrays], [list(each.stride()) for each in arrays]
         test = torch.likeness_test(arrays, sizes, strides)
         if test is None or not test(*arrays):
             return None
-        return " and ".join([*repeated, f"{self.name(test)}({', '.join(names.values())})"])
+        return " and ".join([*repeated, f"{self.name(test)}({', '.join(distinct)})"])
 
     def submit(self, handed_on: str, sound: str = "True") -> None:
         """Launch `key`, of that `setup`, if its addresses are `sound`."""
