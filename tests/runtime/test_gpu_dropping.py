@@ -118,9 +118,10 @@ def test_an_address_may_go_from_the_default_stream_to_another(gpu, protected):
         addresses.append(tensor.data_ptr())
         return tensor[:SIZE]
 
-    assert survives(gpu, owner, owner.default(), owner.default(), first_part, warm=3000)
-    assert survives(gpu, owner, owner.side(), owner.default(), first_part) == protected
-    assert addresses[0] == addresses[1]
+    for _ in range(4):  # the driver does not always give an address again
+        assert survives(gpu, owner, owner.default(), owner.default(), first_part, warm=3000)
+        assert survives(gpu, owner, owner.side(), owner.default(), first_part) == protected
+    assert any(map(int.__eq__, addresses[::2], addresses[1::2]))
 
 
 def test_storage_that_is_freed_and_regrown_by_hand_is_protected_each_time(gpu, protected):

@@ -33,7 +33,7 @@ def protect(queue: Queue, arrays: Sequence[Any]) -> None:
     loans = [
         holds.Loan(array if array.base is None else array.base, memory, memory.size)
         for array in arrays
-        if array.size and (_home(memory := array.data.mem) != queue.handle or not queue.durable)
+        if array.size and (home_of(memory := array.data.mem) != queue.handle or not queue.durable)
     ]
     if loans:
         holds.hold(queue, loans=loans)
@@ -52,24 +52,30 @@ def _keep(queue: Queue) -> None:
     kept[queue.handle] = queue
 
 
-def _home(memory: Any) -> int | None:
+def home_of(memory: Any) -> int | None:
     """The stream in whose order the memory is reused, if that is known."""
-    kind = type(memory).__name__
+    home: int | None = getattr(memory, HOME, None)
     try:
-        if kind == "MemoryAsync":  # freed on its own stream only while that lives, as the default one does
-            return None if memory.stream_ref().ptr else 0
-        if kind == "PooledMemory" and not hasattr(memory, HOME):
-            setattr(memory, HOME, _stream_in_pool(memory))
+        if home is None and type(memory).__name__ == "PooledMemory":
+            setattr(memory, HOME, home := _stream_in_pool(memory))
+        elif type(memory).__name__ == "MemoryAsync" and not memory.stream_ref().ptr:
+            return 0  # it is freed on its own stream only while that lives, as the default one does
     except (AttributeError, LookupError, TypeError):
-        return None
-    return getattr(memory, HOME, None)
+        pass  # early releases of CuPy 13 take no mark, and are asked each time
+    return home
 
 
 def _stream_in_pool(memory: Any) -> int | None:
-    tables = [each for each in gc.get_referents(memory.pool()) if type(each) is dict]
-    for table in tables:  # older releases list the chunks in use by address
-        if chunk := table.get(memory.ptr):
+    pool = memory.pool()
+    # From CuPy 14.1 the memory has its chunk, and that its arena. The pool has an arena for each stream.
+    arena = memory.__reduce__()[2][0].arena if hasattr(pool, "_arena") else None
+    for table in gc.get_referents(pool):
+        if type(table) is not dict:
+            continue
+        if arena is not None:
+            for stream, reference in table.copy().items():
+                if reference() is arena:
+                    return int(stream)
+        elif chunk := table.get(memory.ptr):  # before that, it lists the chunks in use by address
             return int(chunk.stream_ident)
-    # In newer ones the memory has its chunk, and that its arena, of which the pool has one for each stream.
-    arena = memory.__reduce__()[2][0].arena
-    return next((key for table in tables for key, each in table.copy().items() if each() is arena), None)
+    return None

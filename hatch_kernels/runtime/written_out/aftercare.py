@@ -35,9 +35,16 @@ def write(writer: Writer, arrays: Sequence[Used]) -> None:
         if isinstance(framework, frameworks.Torch):
             _for_torch(writer, framework, own, protect)
         else:
-            homes = (f"getattr({each.name}.data.mem, {cupy_reuse.HOME!r}, None)" for each in own)
-            lasts = f"(not stream or stream in {writer.name(cupy_reuse.kept_streams(writer.launch.ordinal))})"
-            writer.line(f"if not ({' == '.join(['stream', *homes])} and {lasts}): {protect}({_tuple(own)})")
+            _for_cupy(writer, own, protect)
+
+
+def _for_cupy(writer: Writer, arrays: Sequence[Used], protect: str) -> None:
+    kept, home_of = map(writer.name, (cupy_reuse.kept_streams(writer.launch.ordinal), cupy_reuse.home_of))
+    conditions = [f"(not stream or stream in {kept})"]
+    for memory in (f"{each.name}.data.mem" for each in arrays):
+        marked = f"getattr({memory}, {cupy_reuse.HOME!r}, None)"
+        conditions.append(f"({marked} == stream or {home_of}({memory}) == stream)")
+    writer.line(f"if not ({' and '.join(conditions)}): {protect}({_tuple(arrays)})")
 
 
 def _for_torch(writer: Writer, torch: frameworks.Torch, tensors: Sequence[Used], protect: str) -> None:
