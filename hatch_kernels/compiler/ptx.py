@@ -16,9 +16,10 @@ _VERSION = re.compile(r"\.version\s+(\d+)\.(\d+)")
 _TARGET = re.compile(r"\.target\s[^\n]*?\b(?:sm|compute)_(\d+)([af]?)")
 _ENTRY = re.compile(rf"\.entry\s+({_NAME})\s*(?:\(([^)]*)\))?((?:[^{{;.]|\.pragma[\s,]*;|\.)*)\{{")
 _TYPE = re.compile(r"\.([bsuf])(8|16|32|64|128)(x2)?\b")
-_VARIABLE = re.compile(
-    rf"(\.extern\s+)?(?<![\w.:])\.(global|const)((?:\s*\.\w+(?:\([^)]*\)|\s+\d+)?)+)\s+({_NAME})"
-    r"\s*((?:\[\s*\w*\s*\])*)\s*[=;]"
+_DECLARATOR = rf"({_NAME})\s*((?:\[\s*\w*\s*\])*)\s*"
+_VARIABLES = re.compile(
+    r"(?P<extern>\.extern\s+)?(?<![\w.:])\.(?:global|const)(?P<qualifiers>(?:\s*\.\w+(?:\([^)]*\)|\s+\d+)?)+)"
+    rf"\s+(?=(?P<list>{_DECLARATOR}(?:[=,][^;]*)?);)"
 )
 
 
@@ -161,10 +162,20 @@ def entries_over(texts: Iterable[str]) -> dict[str, PtxEntry]:
 def variables_of(ptx: str) -> dict[str, Declaration]:
     """The variables that the PTX defines in global and constant memory, by symbol."""
     return {
-        name: _declaration(name, qualifiers, extents)
-        for extern, _, qualifiers, name, extents in _VARIABLE.findall(code_of(ptx))
-        if not extern and _TYPE.search(qualifiers) and not re.search(r"\[\s*\]", extents)
+        name: _declaration(name, found["qualifiers"], extents)
+        for found in _VARIABLES.finditer(code_of(ptx))
+        if not found["extern"] and _TYPE.search(found["qualifiers"])
+        for name, extents in _declarators(found["list"])
+        if not re.search(r"\[\s*\]", extents)
     }
+
+
+def _declarators(text: str) -> list[tuple[str, str]]:
+    """The name and the extents of each in a list such as `a, b[2] = {1, 2}`."""
+    count = 1
+    while count:  # braces nest, and their commas part no variables
+        text, count = re.subn(r"\{[^{}]*\}", "", text)
+    return re.findall(rf"(?:^|,)\s*{_DECLARATOR}(?=[=,]|$)", text)
 
 
 def uses_of_names(ptx: str) -> Counter[str]:

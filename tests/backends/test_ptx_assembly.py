@@ -56,6 +56,15 @@ def test_variables_are_told_from_instructions_and_from_those_defined_elsewhere()
     assert {name: variable.size for name, variable in variables.items()} == {"table": 16, "count": 8}
 
 
+def test_one_declaration_may_define_several_variables():
+    declarations = (
+        ".global .u64 z; .global .u64 a, b[2] = {generic(z), z}, c = 1, d[2][2] = {{z, z}, {z, z}};"
+    )
+    text = module_text(parameters=".param .u64 .ptr .global .align 8 x, .param .u32 n") + declarations
+    sizes = {name: variable.size for name, variable in ptx.variables_of(text).items()}
+    assert sizes == {"z": 8, "a": 8, "b": 16, "c": 8, "d": 32}
+
+
 @pytest.mark.parametrize("toolkit", ["12", "13"])
 @pytest.mark.parametrize(
     ("text", "lowest"),
