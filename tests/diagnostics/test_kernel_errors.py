@@ -46,6 +46,7 @@ BODIES = [
     ("a = «tuple(k for k in x)»", "the length of .* is not a small constant"),
     ("a = sum(«x[k, k]» for k in range(n))", "'x' has 1 dimension"),
     ("a = sum(«(x for k in range(n))»)", ".*array"),
+    ("a = sum(«((1,) for k in x)», ())", "the result so far is a tuple of 0 at one item"),
     ("a = sum(«(k for k in n)»)", "an integer cannot be looped over"),
     ("a = sum(j for j in x)\nn = «j»", "'j' is not defined"),
     ("a = «np.unravel_index(x[0], m.shape)»", "unravel_index needs one integer"),

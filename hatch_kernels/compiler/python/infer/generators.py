@@ -10,9 +10,7 @@ from hatch_kernels.compiler.python.infer.constants import bring
 from hatch_kernels.compiler.python.infer.context import Context
 from hatch_kernels.compiler.python.infer.iteration import each_item
 from hatch_kernels.compiler.python.infer.values import NONE, Closure, Item, Maybe, Static
-
-# Starts each of our names. Python's parser normalises this letter away, so none can meet one of the user's.
-_OURS = "\N{MICRO SIGN}"
+from hatch_kernels.compiler.python.infer.variables import OURS
 
 # For each consumer: what it does with an item, and what it gives if the items run out.
 # Going through a tuple checks that the item is not None, which `result` is only until the first.
@@ -77,11 +75,11 @@ class _Template(ast.NodeTransformer):
     def visit_Name(self, node: ast.Name) -> Any:
         if node.id in self.parts:
             return self.parts[node.id]
-        node.id = _OURS + node.id
+        node.id = OURS + node.id
         return node
 
     def visit_arg(self, node: ast.arg) -> ast.arg:
-        node.arg = _OURS + node.arg
+        node.arg = OURS + node.arg
         return node
 
     def visit_Expr(self, node: ast.Expr) -> Any:

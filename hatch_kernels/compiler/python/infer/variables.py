@@ -21,6 +21,8 @@ from hatch_kernels.compiler.python.tree import Stop
 from hatch_kernels.diagnostics import did_you_mean
 from hatch_kernels.manifest import Array, Data, Pointer, Scalar
 
+# Starts the names in a generator's loop. Python's parser normalises this letter away, so no user has it.
+OURS = "\N{MICRO SIGN}"
 _MISSING = object()
 
 
@@ -42,6 +44,9 @@ def _read_local(cx: Context, frame: Frame, name: str) -> Item:
         cx.unset_reads.append(cx.error(f"'{name}' is read before it is set", "give it a value first"))
         cx.build.body.append(Stop())
         raise PathEnded
+    if isinstance(item, Conflict) and name.startswith(OURS):
+        message = f"the result so far is {item.first} at one item, and {item.second} at another"
+        raise cx.error(message, "make the start and every item the same kind of value")
     if isinstance(item, Conflict):
         message = f"'{name}' is {item.first} on one path to here, and {item.second} on another"
         raise cx.error(message, "use two variables, or give it the same kind of value on both")
