@@ -1,5 +1,6 @@
 """Just enough of torch, CuPy and the two array protocols, over the stand-in driver's memory."""
 
+import contextlib
 import math
 import sys
 import types
@@ -38,8 +39,8 @@ class Packed:
 
 
 class Storage:
-    def __init__(self, size, own=True):
-        self.nbytes, self.resizable = (lambda: size), (lambda: own)
+    def __init__(self, address, size, own=True):
+        self.data_ptr, self.nbytes, self._cdata = (lambda: address), (lambda: size), own
 
 
 class Tensor:
@@ -81,7 +82,7 @@ class Tensor:
         return 0
 
     def untyped_storage(self):
-        return self.storage or Storage(self.stored)
+        return self.storage or Storage(self.address, self.stored)
 
     def record_stream(self, stream):
         self.recorded.append(stream.cuda_stream)
@@ -111,14 +112,20 @@ def install_torch():
     torch = sys.modules["torch"] = types.ModuleType("torch")
     torch.__version__, torch.Tensor, torch.strided, torch.current = "2.11.0", Tensor, "strided", 0
     torch._C = types.SimpleNamespace(
-        _cuda_getCurrentRawStream=lambda device: torch.current, _increment_version=increment_version
+        _cuda_getCurrentRawStream=lambda device: torch.current,
+        _increment_version=increment_version,
+        _has_Standard_Deleter=bool,
+        _len_torch_dispatch_stack=lambda: 0,
+        _DisableTorchDispatch=contextlib.nullcontext,
     )
+    torch.nn = types.SimpleNamespace(Parameter=Tensor)
     torch.segments, torch.backend = [], "native"
     torch.cuda = types.SimpleNamespace(
         current_stream=lambda device: types.SimpleNamespace(cuda_stream=torch.current, stream_id=3),
         default_stream=lambda device: types.SimpleNamespace(cuda_stream=0),
         get_allocator_backend=lambda: torch.backend,
         memory_snapshot=lambda: torch.segments,
+        memory_stats_as_nested_dict=lambda device: {"reserved_bytes": {"all": len(torch.segments)}},
     )
     return torch
 
@@ -143,10 +150,13 @@ class CuPyArray:
         self.data.mem = PooledMemory(self.data.ptr, stream)
 
 
+class CuPyStream:
+    def __init__(self, ptr):
+        self.ptr = ptr
+
+
 def install_cupy():
     cupy = sys.modules["cupy"] = types.ModuleType("cupy")
     cupy.ndarray, cupy.current = CuPyArray, 0
-    cupy.cuda = types.SimpleNamespace(
-        get_current_stream=lambda device: types.SimpleNamespace(ptr=cupy.current)
-    )
+    cupy.cuda = types.SimpleNamespace(get_current_stream=lambda device: CuPyStream(cupy.current))
     return cupy

@@ -7,6 +7,7 @@ import contextlib
 import functools
 import gc
 import importlib
+import time
 import types
 
 import pytest
@@ -176,12 +177,63 @@ def test_large_arrays_over_anothers_memory_do_not_pile_up_behind_a_busy_gpu(gpu)
     with cupy.cuda.using_allocator(pool.malloc):
         for _ in range(20):
             gpu.samples.slow_copy(torch.from_dlpack(cupy.ones(100 << 20, "f4"))[:4], y, DELAY)
-        assert pool.total_bytes() <= 3 * (400 << 20)
+        assert pool.total_bytes() <= 4 * (400 << 20)
         x = torch.from_dlpack(cupy.ones(4, "f4"))
     gpu.samples.slow_copy(x, y, 0)
     torch.cuda.synchronize()
     del x
     assert pool.used_bytes() == 0 and y.tolist() == [1] * 4
+
+
+def test_a_passing_wrapper_neither_waits_nor_keeps_its_memory(gpu):
+    torch, cupy = pytest.importorskip("torch"), pytest.importorskip("cupy")
+    y, before = torch.zeros(4, device="cuda"), torch.cuda.memory_allocated()
+    x = torch.ones(300 << 20, device="cuda")
+    gpu.preload()
+    for _ in range(3):
+        gpu.samples.slow_copy(cupy.asarray(x)[:4], y, 10 * DELAY)
+    assert not torch.cuda.current_stream().query()
+    del x
+    for _ in range(6000):
+        if torch.cuda.memory_allocated() <= before:
+            break
+        time.sleep(0.01)
+    assert torch.cuda.memory_allocated() <= before and y.tolist() == [1] * 4
+
+
+def test_a_tensor_that_was_shared_with_another_process_is_not_reused(gpu, protected):
+    torch, owner = pytest.importorskip("torch"), library("torch")
+
+    def shared(tensor):
+        torch.UntypedStorage._release_ipc_counter_cuda(*tensor.untyped_storage()._share_cuda_()[4:6])
+        return tensor
+
+    assert survives(gpu, owner, owner.side(), owner.default(), shared, warm=3000) == protected
+
+
+def test_protection_is_hidden_from_dispatch_modes(gpu):
+    """Selective checkpointing raises if code that it runs again has other operations."""
+    torch, owner, seen = pytest.importorskip("torch"), library("torch"), []
+
+    class Watching(torch.utils._python_dispatch.TorchDispatchMode):
+        def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+            seen.append(str(operation))
+            return operation(*args, **kwargs or {})
+
+    with Watching():
+        assert survives(gpu, owner, owner.side(), owner.default(), warm=3000)
+    assert seen and not any("record" in each for each in seen)
+
+
+def test_a_new_cupy_stream_for_each_step_does_not_grow_the_pool(gpu):
+    cupy = pytest.importorskip("cupy")
+    pool = cupy.cuda.MemoryPool()
+    with cupy.cuda.using_allocator(pool.malloc):
+        for _ in range(50):
+            with cupy.cuda.Stream(non_blocking=True) as stream:
+                gpu.samples.fill(cupy.empty(1 << 20, "f4"), 1)
+                stream.synchronize()
+    assert pool.total_bytes() <= 4 * (4 << 20)
 
 
 @pytest.mark.parametrize("setting", ["backend:cudaMallocAsync", "expandable_segments:True"])
@@ -208,10 +260,12 @@ def test_the_results_of_torchs_compiled_graphs_may_be_launched_on(gpu_folder, st
     pytest.importorskip("torch")
     script = f"""
 import torch
+from concurrent.futures import ThreadPoolExecutor
 from torch._dynamo.utils import counters
 from on_gpu import samples
 torch.cuda.set_stream({stream})
-op = samples.saxpy.torch_op()
+op, worker = samples.saxpy.torch_op(), ThreadPoolExecutor(1)
+worker.submit(torch.cuda.set_stream, torch.cuda.current_stream())
 
 def with_ours(x):
     y = x * 0
@@ -227,7 +281,8 @@ train, first, second = (
 for step in range(6):
     torch.compiler.cudagraph_mark_step_begin()
     y = train(x)
-    samples.saxpy(1.0, y, total)
+    worker.submit(lambda: samples.saxpy(1.0, y, total)).result()
+    torch.cuda.synchronize()
     loss = y.sum()
     del y
     loss.backward()

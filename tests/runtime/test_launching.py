@@ -433,10 +433,13 @@ def test_a_tensor_that_was_given_twice_vouches_for_no_other(driver):
     demo.saxpy(1.0, x, x)
     refused(driver, ValueError, "requires", demo.saxpy, 1.0, x, Tensor(driver, (4,)))
     assert twice(driver, demo.saxpy, 1.0, x, y).words(1)[:4] == [x.address, 8, y.address, 8]
+    for wrong in (Tensor(driver, dtype="torch.float64"), Tensor(driver, strides=(2,))):
+        refused(driver, TypeError if wrong.is_contiguous() else ValueError, "'y'", demo.saxpy, 1.0, x, wrong)
     Tensor.is_contiguous = Tensor.storage_offset = None  # which only the slower ways ask for
     short = Tensor(driver, (4,))
     assert twice(driver, demo.saxpy, 1.0, short, short).words(1)[:4] == [short.address, 4] * 2
     Tensor.numel = None
+    assert twice(driver, demo.saxpy, 1.0, x, y).words(1)[:4] == [x.address, 8, y.address, 8]
     assert twice(driver, demo.saxpy, 1.0, y, y).words(1)[:4] == [y.address, 8] * 2
 
 

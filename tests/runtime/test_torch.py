@@ -3,7 +3,9 @@
 import importlib
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -105,6 +107,17 @@ def test_torchs_own_guard_is_found_and_tells_tensors_apart(cpu, torch):
     alike = framework.likeness_test([vector, matrix], [[None], [None, None]], [[1], [None, None]])
     assert alike(torch.zeros(9), torch.zeros(3, 5).T)
     assert not alike(vector[::2], matrix) and not alike(vector, matrix.double())
+
+
+def test_the_pools_of_torchs_compiled_graphs_are_found_from_any_thread(cpu, torch, monkeypatch):
+    container = importlib.import_module("torch._inductor.cudagraph_trees").get_container(0)
+    pools = cpu._runtime.runtime.arrays.graph_trees.pools
+    assert not pools(0)
+    monkeypatch.setattr(
+        container, "tree_manager", SimpleNamespace(cuda_graphs_thread_pool=(0, 5), in_warmup=True)
+    )
+    with ThreadPoolExecutor(1) as other:
+        assert other.submit(pools, 0).result() == {(0, 5): True}
 
 
 def test_torch_shares_a_buffers_memory(package, torch):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import gc
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,7 +17,6 @@ from ..device.devices import Current
 from ..device.queues import Queue
 
 HOME = "_hatch_kernels_stream"  # left on pooled memory, whose stream never changes
-_MOST_STREAMS = 32
 
 
 @functools.cache
@@ -31,7 +31,7 @@ def kept_streams(ordinal: int) -> dict[int, Queue]:
 def protect(queue: Queue, arrays: Sequence[Any]) -> None:
     """`queue` is CuPy's current stream, and is ordered after the launch."""
     loans = [
-        holds.Loan(array if array.base is None else array.base, memory, memory.size)
+        holds.Loan(array if array.base is None else array.base, memory, memory.ptr, memory.size)
         for array in arrays
         if array.size and (home_of(memory := array.data.mem) != queue.handle or not queue.durable)
     ]
@@ -42,13 +42,19 @@ def protect(queue: Queue, arrays: Sequence[Any]) -> None:
 
 
 def _keep(queue: Queue) -> None:
+    """A new stream is the time to let old ones go: each that we keep has its own part of the pool."""
     kept = kept_streams(queue.ordinal)
-    if queue.handle not in kept and len(kept) >= _MOST_STREAMS:
-        with Current(queue.ordinal):
-            for handle, other in kept.copy().items():
-                kept.pop(handle, None)  # first, so that a launch that the query misses puts it back
-                if other.is_capturing() or not driver.is_ready("cuStreamQuery", handle):
-                    kept[handle] = other
+    if queue.handle in kept:
+        return
+    with Current(queue.ordinal):
+        for handle in list(kept):
+            # Taken out first, so that a launch that the query misses puts it back.
+            if (other := kept.pop(handle, None)) is None:
+                continue
+            busy = other.is_capturing() or not driver.is_ready("cuStreamQuery", handle)
+            watcher, other = weakref.ref(other.owner), other if busy else None
+            if (stream := watcher()) is not None:  # it is busy, or the program still has it
+                kept[handle] = Queue(queue.ordinal, handle, stream)
     kept[queue.handle] = queue
 
 

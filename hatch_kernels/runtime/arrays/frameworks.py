@@ -132,8 +132,7 @@ class Torch(Framework):
             return queues.default(ordinal)
         if handle not in self._side_queues:
             stream = self.torch.cuda.current_stream(ordinal)
-            # torch never destroys its own streams. An ExternalStream's id is its handle.
-            if stream.stream_id == handle:
+            if queues.is_borrowed(stream, handle):  # torch never destroys its own
                 return Queue(ordinal, handle)
             self._side_queues[handle] = Queue(ordinal, handle, stream)
         return self._side_queues[handle]
@@ -166,7 +165,7 @@ class CuPy(Framework):
         stream = self.current_stream(ordinal)
         if not stream.ptr:
             return queues.default(ordinal)
-        return Queue(ordinal, stream.ptr, None if type(stream).__name__ == "ExternalStream" else stream)
+        return Queue(ordinal, stream.ptr, None if queues.is_borrowed(stream, stream.ptr) else stream)
 
     def protect(self, ordinal: int, arrays: Sequence[Any]) -> None:
         cupy_reuse.protect(self.current_queue(ordinal), arrays)

@@ -11,34 +11,34 @@ import bisect
 import ctypes
 import functools
 import inspect
-import sys
 import time
 from typing import Any
 
 from ..device import driver, queues
+from . import graph_trees
 
 PAGE_BITS = 21  # segments are whole pages of 2 MiB
-TREES = "torch._inductor.cudagraph_trees"  # loaded for torch.compile(mode="reduce-overhead")
 
 _BUFFER_ID = ctypes.c_int.from_param(7)  # a CUpointer_attribute
 _COMMON_POOL = (0, 0)
-_LEAST_PATIENCE = 200
+_LEAST_PATIENCE, _TOTALS_COST = 200, 15  # in microseconds, of which a miss costs about one
 
 # Segment.is_current as source, to save a written-out launch the call.
 IS_CURRENT = "not {0}.ask(*{0}.question) and {0}.answer[0] == {0}.identity"
 
 
 class Segment:
-    """What the allocation at an address is to torch. `stream` and `pool` are None if it is not torch's."""
+    """What the allocation at an address is to torch. `pool` is None if it is not torch's."""
 
-    __slots__ = ("answer", "ask", "identity", "plain", "pool", "question", "stream")
+    __slots__ = ("answer", "ask", "home", "identity", "plain", "pool", "question", "stream")
 
     def __init__(self, address: int) -> None:
         self.ask = driver.quick("cuPointerGetAttribute")
         self.answer, place = driver.new_answer()
         self.question = place, _BUFFER_ID, driver.as_argument(address)
         self.identity = None if self.ask(*self.question) else self.answer[0]
-        self.stream: int | None = None
+        self.stream = 0
+        self.home: int | None = None  # its stream, if that is sure to stay the only one that reuses it
         self.pool: tuple[int, int] | None = None
         self.plain = False  # whether it is torch's, and `record_stream` is sure to do no harm
 
@@ -49,32 +49,41 @@ class Segment:
 class Segments:
     """Those that launches have met. Threads share it without a lock: a lost entry is learnt again."""
 
-    def __init__(self, torch: Any) -> None:
+    def __init__(self, torch: Any, ordinal: int) -> None:
         self.by_page: dict[int, Segment] = {}
         self._unknown: dict[int, int] = {}  # an address in each such page
         self._patience = _LEAST_PATIENCE
+        self._pooled: set[int] = set()  # at the last snapshot, the pages outside the common pool
+        self._totals: object = None  # and the totals of bytes that torch had taken and given back
+        self._statistics = functools.partial(torch.cuda.memory_stats_as_nested_dict, ordinal)
         self._snapshot = torch.cuda.memory_snapshot
         if "include_traces" in inspect.signature(self._snapshot).parameters:
             self._snapshot = functools.partial(self._snapshot, include_traces=False)
 
-    def find(self, address: int, insist: bool) -> Segment | None:
-        """Without `insist`, this gives None until not knowing has cost as much as a snapshot does."""
+    def find(self, address: int, pools_matter: bool) -> Segment | None:
+        """None until not knowing has cost as much as a snapshot, but never for a pool that matters."""
         page = address >> PAGE_BITS
         if (known := self.by_page.get(page)) and known.is_current():
             return known
         self.by_page.pop(page, None)
-        self._patience -= 1
-        if insist or self._patience <= 0:
+        self._patience -= _TOTALS_COST if pools_matter else 1
+        may_be_pooled = pools_matter and (page in self._pooled or self._totals != self._totals_now())
+        if may_be_pooled or self._patience <= 0:
             unknown, self._unknown = self._unknown, {}
             return self._survey({**unknown, page: address}).get(page)
         self._unknown[page] = address
         return None
 
+    def _totals_now(self) -> object:
+        return self._statistics()["reserved_bytes"]["all"]
+
     def _survey(self, unknown: dict[int, int]) -> dict[int, Segment]:
         start = time.perf_counter()
         # The ids come first. One that is still the same later was so during the snapshot.
         found = {page: Segment(address) for page, address in unknown.items()}
-        listed = sorted(self._snapshot(), key=lambda entry: entry["address"])
+        totals, listed = self._totals_now(), sorted(self._snapshot(), key=lambda entry: entry["address"])
+        pooled = (entry for entry in listed if tuple(entry["segment_pool_id"]) != _COMMON_POOL)
+        self._pooled, self._totals = {page for entry in pooled for page in _pages_of(entry)}, totals
         starts = [entry["address"] for entry in listed]
         learnt: dict[int, Segment] = {}
         for page, segment in found.items():
@@ -88,7 +97,6 @@ class Segments:
             else:
                 learnt[page] = segment
         self.by_page.update(learnt)
-        # Each miss costs about a microsecond.
         self._patience = max(_LEAST_PATIENCE, int((time.perf_counter() - start) * 1e6))
         return learnt
 
@@ -99,6 +107,8 @@ def _pages_of(entry: dict[str, Any]) -> range:
 
 
 def _describe(segment: Segment, entry: dict[str, Any]) -> None:
-    segment.stream = None if entry["stream"] == queues.PER_THREAD else entry["stream"]  # one for each thread
-    segment.pool = tuple(entry["segment_pool_id"])
-    segment.plain = segment.pool == _COMMON_POOL or TREES not in sys.modules
+    segment.stream, segment.pool = entry["stream"], tuple(entry["segment_pool_id"])
+    segment.plain = segment.pool == _COMMON_POOL or not graph_trees.may_exist()
+    # Another pool may cut its segments from one allocation, whose id then says nothing of them.
+    if segment.pool == _COMMON_POOL and segment.stream != queues.PER_THREAD:
+        segment.home = segment.stream

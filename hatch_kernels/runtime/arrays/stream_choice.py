@@ -24,10 +24,7 @@ def given_queue(stream: Any, ordinal: int | None = None) -> Queue | None:
     handle = handle_of(stream)
     if handle in (0, queues.LEGACY, queues.PER_THREAD):
         return Queue(devices.current_gpu() if ordinal is None or ordinal == CPU else ordinal, handle)
-    # A wrapper of someone else's stream does not keep it alive, and cuda.core's can be closed.
-    borrowed = isinstance(stream, int) or type(stream).__name__ in ("ExternalStream", "CUstream")
-    borrowed |= hasattr(stream, "close")
-    return Queue(_ordinal_of(handle), handle, None if borrowed else stream)
+    return Queue(_ordinal_of(handle), handle, None if queues.is_borrowed(stream, handle) else stream)
 
 
 def handle_of(stream: Any) -> int:

@@ -177,15 +177,20 @@ def label(ordinal: int) -> str:
     return "the host" if ordinal == CPU else f"GPU {ordinal}"
 
 
-def clean_up(ordinal: int, action: Callable[[], object], locked: bool = True) -> None:
-    """Release something from `__del__`, where nobody can catch an error. A lasting one shows later."""
+def clean_up(ordinal: int, action: Callable[[], object], locked: bool = True) -> bool:
+    """Release something from `__del__`, where nobody can catch an error. A lasting one shows later.
+
+    Returns whether it was done.
+    """
     # A forked child drops what the other threads held before `state.forked` is set, or the lock renewed.
     if sys.is_finalizing() or os.getpid() != driver.process:
-        return
+        return False
     try:
         with state.lock if locked else contextlib.nullcontext(), Current(ordinal):
             action()
+        return True
     except CheckError:
         failures.count_as_unseen()
     except KernelError:
         pass
+    return False

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import _thread
+import contextlib
 import functools
 import sys
+import time
 import weakref
 from collections import defaultdict, deque
 from collections.abc import Sequence
@@ -17,6 +20,7 @@ if TYPE_CHECKING:
     from .queues import Queue
 
 _MOST_ORPHANED = 1 << 30  # bytes on one GPU: a program that runs far ahead of it must not fill it
+_REAPER_SECONDS = 0.01
 
 
 class Loan(NamedTuple):
@@ -24,6 +28,7 @@ class Loan(NamedTuple):
 
     array: object
     owner: object  # keeps the memory
+    address: int
     nbytes: int
 
 
@@ -40,8 +45,9 @@ class _Hold:
 _held: dict[tuple[int, int], deque[_Hold]] = {}
 # By device. Events are reused and never destroyed, so a thread may wait for one without the lock.
 _spare_events: defaultdict[int, list[int]] = defaultdict(list)
-# By device and the owner's id: the size of memory whose array has gone, and the event that frees it.
-_orphans: defaultdict[int, dict[int, tuple[int, int]]] = defaultdict(dict)
+# By device and address: the size of memory whose array has gone, and what holds it.
+_orphans: defaultdict[int, dict[int, tuple[int, _Hold]]] = defaultdict(dict)
+_reaping: set[int] = set()  # the devices that have a thread to end their holds
 
 
 def hold(queue: Queue, things: object = None, loans: Sequence[Loan] = ()) -> None:
@@ -53,13 +59,15 @@ def hold(queue: Queue, things: object = None, loans: Sequence[Loan] = ()) -> Non
             spare = _spare_events[queue.ordinal]
             event = spare.pop() if spare else int(driver.call("cuEventCreate", driver.NO_TIMING))
             new = _Hold(queue.ordinal, event, (things, [loan.owner for loan in loans]))
-            for array, owner, nbytes in loans:
-                new.watchers.append(weakref.ref(array, functools.partial(_dropped, new, id(owner), nbytes)))
+            for array, _, address, nbytes in loans:
+                new.watchers.append(weakref.ref(array, functools.partial(_dropped, new, address, nbytes)))
             try:
                 driver.call_directly("cuEventRecord", event, queue.handle)
             finally:  # not sooner: the collector may release holds at any moment, and would find it done
                 _held.setdefault((queue.ordinal, queue.handle), deque()).append(new)
         release_finished(queue.ordinal)
+    if queue.ordinal not in _reaping:
+        _start_reaper(queue.ordinal)
 
 
 def release_finished(ordinal: int) -> None:
@@ -68,7 +76,8 @@ def release_finished(ordinal: int) -> None:
     with state.lock:
         for key in list(_held):
             while key[0] == ordinal and (ended := _take_if_finished(key)):
-                finished.append(ended)
+                finished.append(ended.things)
+                ended.things = None  # a callback that is under way may still have the hold
 
 
 def _take_if_finished(key: tuple[int, int]) -> _Hold | None:
@@ -86,28 +95,55 @@ def _take_if_finished(key: tuple[int, int]) -> _Hold | None:
     if not done:
         return None
     first.watchers.clear()
-    for owner in first.orphans:
-        _orphans[first.ordinal].pop(owner, None)
+    for address in first.orphans:
+        _orphans[first.ordinal].pop(address, None)
     _spare_events[first.ordinal].append(first.event)
     return first
 
 
-def _dropped(held: _Hold, owner: int, nbytes: int, _: object, finalizing: Any = sys.is_finalizing) -> None:
+def _start_reaper(ordinal: int) -> None:
+    """The program may make no further call of ours, and must still get its memory back."""
+    with state.lock, contextlib.suppress(RuntimeError):  # no thread can start during shutdown
+        if ordinal not in _reaping and _holds_any(ordinal):
+            _thread.start_new_thread(_reap, (ordinal,))  # which, unlike a Thread, does not wait for it
+            _reaping.add(ordinal)
+
+
+def _reap(ordinal: int) -> None:
+    while True:
+        time.sleep(_REAPER_SECONDS)
+        swept = devices.clean_up(ordinal, lambda: release_finished(ordinal), locked=False)
+        with state.lock:
+            if not (swept and _holds_any(ordinal)):
+                _reaping.discard(ordinal)
+                return
+
+
+def _holds_any(ordinal: int) -> bool:
+    return any(key[0] == ordinal for key in list(_held))
+
+
+def _dropped(held: _Hold, address: int, nbytes: int, _: object, finalizing: Any = sys.is_finalizing) -> None:
     """The program has dropped an array, and may count on having its memory back."""
     if not finalizing():
-        devices.clean_up(held.ordinal, lambda: _adopt(held, owner, nbytes), locked=False)
+        devices.clean_up(held.ordinal, lambda: _adopt(held, address, nbytes), locked=False)
 
 
-def _adopt(held: _Hold, owner: int, nbytes: int) -> None:
+def _adopt(held: _Hold, address: int, nbytes: int) -> None:
     orphans = _orphans[held.ordinal]
     with state.lock:
-        if not held.watchers or owner in orphans:
+        if not held.watchers:
             return
-        held.orphans.append(owner)
-        orphans[owner] = nbytes, held.event
+        if address not in orphans:
+            held.orphans.append(address)
+            orphans[address] = nbytes, held
     release_finished(held.ordinal)
-    while (listed := orphans.copy()) and sum(size for size, _ in listed.values()) > _MOST_ORPHANED:
-        oldest = next(iter(listed))
+    while True:
+        # This array may be only a passing wrapper, so neither it nor its launch is waited for.
+        others = {key: each for key, each in orphans.copy().items() if key != address and each[1] is not held}
+        if sum(size for size, _ in others.values()) <= _MOST_ORPHANED:
+            return
+        oldest = next(iter(others))
         orphans.pop(oldest, None)
-        driver.call("cuEventSynchronize", listed[oldest][1])
+        driver.call("cuEventSynchronize", others.pop(oldest)[1].event)
         release_finished(held.ordinal)

@@ -53,6 +53,17 @@ class Queue:
             raise KernelError(f"{action} is not possible while a graph is being captured")
 
 
+def is_borrowed(stream: object, handle: int) -> bool:
+    """Whether the stream may be destroyed while this object for it lives."""
+    return (
+        isinstance(stream, int)
+        or type(stream).__name__ in ("ExternalStream", "CUstream")
+        or hasattr(stream, "close")  # cuda.core's
+        or getattr(stream, "_foreign_stream_ref", None) is not None  # from CuPy's `Stream.from_external`
+        or getattr(stream, "stream_id", None) == handle  # torch's id for a stream that it did not make
+    )
+
+
 def create(ordinal: int, flags: int = _NON_BLOCKING) -> Queue:
     if ordinal == CPU:
         return Queue(CPU)

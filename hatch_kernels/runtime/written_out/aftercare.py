@@ -14,9 +14,8 @@ from ..arrays.views import View
 from .writer import Writer, fold, frameworks_of
 
 _RECORD = """\
-if {segment}.stream != stream:
-    if {segment}.plain and {tensor}.untyped_storage().resizable(): {tensor}.record_stream({streams}[stream])
-    else: {protect}(({tensor},))
+if {segment}.home != stream and not ({segment}.plain and {record}({tensor}, {streams}[stream])):
+    {protect}(({tensor},))
 """
 
 
@@ -51,7 +50,7 @@ def _for_torch(writer: Writer, torch: frameworks.Torch, tensors: Sequence[Used],
     if written := [each for each in tensors if each.view.writes]:
         writer.line(f"{writer.name(torch.increment_versions)}({_tuple(written)})")
     reuse = torch.reuse(writer.launch.ordinal)
-    look_up, streams = writer.name(reuse.segments.by_page.get), writer.name(reuse.streams)
+    look_up, record, streams = map(writer.name, (reuse.segments.by_page.get, reuse.record, reuse.streams))
     conditions, records, earlier = [f"stream in {streams}"], [], list[str]()
     for index, each in enumerate(each for each in tensors if each.address != "0"):
         segment = f"segment{index}"
@@ -59,7 +58,9 @@ def _for_torch(writer: Writer, torch: frameworks.Torch, tensors: Sequence[Used],
         # Small tensors often share a segment, and the driver need not be asked about it twice.
         known = f"{segment} and {segments.IS_CURRENT.format(segment)}"
         conditions.append(f"({' or '.join([*(f'{segment} is {other}' for other in earlier), known])})")
-        records.append(_RECORD.format(segment=segment, tensor=each.name, streams=streams, protect=protect))
+        records.append(
+            _RECORD.format(segment=segment, tensor=each.name, record=record, streams=streams, protect=protect)
+        )
         earlier.append(segment)
     if records:
         writer.open(f"if {' and '.join(conditions)}")
