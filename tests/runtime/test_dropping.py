@@ -38,8 +38,8 @@ def set_up(driver, reaper=False):
 
 
 def add_segment(driver, torch, stream, pool=(0, 0)):
-    address = driver.make("cuMemAlloc", 2 * PAGE)
-    segment = {"address": address, "total_size": 2 * PAGE, "stream": stream, "segment_pool_id": pool}
+    address = driver.make("cuMemAlloc", 3 * PAGE)
+    segment = {"address": address, "total_size": 3 * PAGE, "stream": stream, "segment_pool_id": pool}
     torch.segments.append(segment)
     return segment
 
@@ -111,10 +111,10 @@ def test_an_address_that_comes_back_for_another_stream_is_noticed_at_once(driver
 def test_memory_beside_a_known_segment_is_not_taken_for_part_of_it(driver):
     demo, torch = set_up(driver)
     segment = add_segment(driver, torch, 0)
-    before, after = tensor_in(driver, segment), tensor_in(driver, segment, PAGE + 4096)
-    segment.update(address=before.address + 4096, total_size=PAGE)
-    for _ in range(ENOUGH):
-        demo.saxpy(1.0, before, after)
+    before, inside, after = (tensor_in(driver, segment, offset) for offset in (0, PAGE, 2 * PAGE + 4096))
+    segment.update(address=before.address + 4096, total_size=2 * PAGE)
+    for tensors in [(inside, inside)] * ENOUGH + [(before, after)] * ENOUGH:
+        demo.saxpy(1.0, *tensors)
     assert len(before.recorded) == len(after.recorded) == ENOUGH
 
 
@@ -403,6 +403,7 @@ def test_the_results_of_torchs_compiled_graphs_are_neither_recorded_nor_held(dri
     demo.bare[1, 8](Tensor(driver))  # a snapshot from before the pool had segments
     theirs, side = driver.new_stream(), driver.new_stream()
     result, users = (tensor_in(driver, add_segment(driver, torch, theirs, (0, pool))) for pool in (1, 2))
+    demo.bare[1, 8](Tensor(driver))  # and one since, for another tensor's sake
     result.storage = Storage(result.address, 4096, own=not replayed)
     with ThreadPoolExecutor(1) as other:
         for torch.current in (0, side):

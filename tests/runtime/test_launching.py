@@ -422,7 +422,8 @@ def test_torchs_guard_changes_nothing_that_reaches_the_driver(driver):
         assert twice(driver, demo.strided, Tensor(driver, (2, 3), strides)).words(1) == [2, 3, *strides]
 
 
-def test_a_tensor_that_was_given_twice_vouches_for_no_other(driver):
+@pytest.mark.parametrize("apart_first", [False, True])
+def test_a_tensor_that_was_given_twice_vouches_for_no_other(driver, apart_first):
     from first import demo
     from first._runtime.runtime.arrays import frameworks
 
@@ -430,6 +431,8 @@ def test_a_tensor_that_was_given_twice_vouches_for_no_other(driver):
     install_torch()
     frameworks.Torch.likeness_test = staticmethod(likeness_test)
     x, y = Tensor(driver), Tensor(driver)
+    if apart_first:
+        demo.saxpy(1.0, x, y)
     demo.saxpy(1.0, x, x)
     refused(driver, ValueError, "requires", demo.saxpy, 1.0, x, Tensor(driver, (4,)))
     assert twice(driver, demo.saxpy, 1.0, x, y).words(1)[:4] == [x.address, 8, y.address, 8]
