@@ -403,7 +403,7 @@ def test_the_results_of_torchs_compiled_graphs_are_neither_recorded_nor_held(dri
     demo.bare[1, 8](Tensor(driver))  # a snapshot from before the pool had segments
     theirs, side = driver.new_stream(), driver.new_stream()
     result, users = (tensor_in(driver, add_segment(driver, torch, theirs, (0, pool))) for pool in (1, 2))
-    demo.bare[1, 8](Tensor(driver))  # and one since, for another tensor's sake
+    demo.bare[1, 8](tensor_in(driver, add_segment(driver, torch, 0)))  # and one since, for another tensor
     result.storage = Storage(result.address, 4096, own=not replayed)
     with ThreadPoolExecutor(1) as other:
         for torch.current in (0, side):
