@@ -342,6 +342,8 @@ def test_cupy_arrays_on_their_own_stream_cost_no_event(driver):
 
 
 def test_a_cupy_stream_is_kept_while_it_is_busy_and_let_go_when_the_next_comes(driver):
+    import second.demo
+
     demo, cupy = set_up(driver)[0], install_cupy()
     cupy.cuda.get_current_stream, watchers = lambda device: stream, []
     for busy in (1, 0):
@@ -349,7 +351,8 @@ def test_a_cupy_stream_is_kept_while_it_is_busy_and_let_go_when_the_next_comes(d
         for _ in range(10):
             stream = CuPyStream(driver.new_stream())
             watchers.append(weakref.ref(stream))
-            demo.bare[1, 8](CuPyArray(driver, stream=stream.ptr))
+            for module in (demo, second.demo):
+                module.bare[1, 8](CuPyArray(driver, stream=stream.ptr))
         assert sum(watcher() is not None for watcher in watchers) == (10 if busy else 1)
 
 

@@ -6,7 +6,6 @@ Where the private ways here fail, the memory is held, which is as safe and slowe
 
 from __future__ import annotations
 
-import functools
 import gc
 import weakref
 from collections.abc import Sequence
@@ -15,17 +14,19 @@ from typing import Any
 from ..device import driver, holds
 from ..device.devices import Current
 from ..device.queues import Queue
+from ..device.shared import state
 
 HOME = "_hatch_kernels_stream"  # left on pooled memory, whose stream never changes
 
 
-@functools.cache
 def kept_streams(ordinal: int) -> dict[int, Queue]:
     """By handle: those that may have launches in flight.
 
     The driver gives a destroyed stream's handle to a new one at once, and the pool its memory with it.
+    All packages share these, or each would take another's reference for the program's.
     """
-    return {}
+    by_device: dict[int, dict[int, Queue]] = vars(state).setdefault("cupy_streams", {})
+    return by_device.setdefault(ordinal, {})
 
 
 def protect(queue: Queue, arrays: Sequence[Any]) -> None:

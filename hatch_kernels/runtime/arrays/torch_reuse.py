@@ -22,10 +22,8 @@ class TorchReuse:
         self._default = torch.cuda.default_stream(ordinal)
         self._backend = torch.cuda.get_allocator_backend()
         self._ordinary = torch.Tensor, torch.nn.Parameter
-        self._count_modes, self._unobserved = (
-            torch._C._len_torch_dispatch_stack,
-            torch._C._DisableTorchDispatch,
-        )
+        self._count_modes = torch._C._len_torch_dispatch_stack
+        self._unobserved = torch._C._DisableTorchDispatch
         self._frees_as_usual = getattr(torch._C, "_has_Standard_Deleter", None)
         if self._backend == "cudaMallocAsync":
             # It warns, once in a process, of a record on a tensor's own stream. We cannot tell which that is.

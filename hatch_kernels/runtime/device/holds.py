@@ -145,5 +145,5 @@ def _adopt(held: _Hold, address: int, nbytes: int) -> None:
             return
         oldest = next(iter(others))
         orphans.pop(oldest, None)
-        driver.call("cuEventSynchronize", others.pop(oldest)[1].event)
+        driver.call("cuEventSynchronize", others[oldest][1].event)
         release_finished(held.ordinal)
