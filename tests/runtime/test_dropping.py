@@ -108,6 +108,29 @@ def test_an_address_that_comes_back_for_another_stream_is_noticed_at_once(driver
         assert (len(tensor.recorded) == ENOUGH) == bool(stream)
 
 
+def test_tensors_that_needed_nothing_on_their_own_stream_are_recorded_on_another(driver):
+    demo, torch = set_up(driver)
+    segment, side = add_segment(driver, torch, 0), driver.new_stream()
+    x, y = tensor_in(driver, segment), tensor_in(driver, segment, 512)
+    for torch.current in [side] + [0] * ENOUGH:
+        demo.saxpy(1.0, x, y)
+    x.recorded.clear(), y.recorded.clear()
+    for torch.current in (side, 0, side):
+        demo.saxpy(1.0, x, y)
+    assert x.recorded == y.recorded == [side] * 2
+
+
+def test_addresses_that_never_recur_are_not_all_remembered(driver):
+    from first._runtime.runtime.arrays import frameworks
+
+    demo, torch = set_up(driver)
+    y = tensor_in(driver, add_segment(driver, torch, 0))
+    for _ in range(6000):
+        y.address += 512
+        demo.bare[1, 8](y)
+    assert 0 < len(frameworks.imported()[0].reuse(0).settled) <= 4096
+
+
 def test_memory_beside_a_known_segment_is_not_taken_for_part_of_it(driver):
     demo, torch = set_up(driver)
     segment = add_segment(driver, torch, 0)

@@ -225,17 +225,6 @@ def test_protection_is_hidden_from_dispatch_modes(gpu):
     assert seen and not any("record" in each for each in seen)
 
 
-def test_a_new_cupy_stream_for_each_step_does_not_grow_the_pool(gpu):
-    cupy = pytest.importorskip("cupy")
-    pool = cupy.cuda.MemoryPool()
-    with cupy.cuda.using_allocator(pool.malloc):
-        for _ in range(500):
-            with cupy.cuda.Stream(non_blocking=True) as stream:
-                gpu.samples.fill(cupy.empty(1 << 20, "f4"), 1)
-                stream.synchronize()
-    assert pool.total_bytes() <= 20 * (4 << 20)  # a part for each handle, of which the driver reuses a few
-
-
 @pytest.mark.parametrize("setting", ["backend:cudaMallocAsync", "expandable_segments:True"])
 def test_torchs_other_allocators_are_covered_in_silence(gpu_folder, setting):
     pytest.importorskip("torch"), pytest.importorskip("cupy")

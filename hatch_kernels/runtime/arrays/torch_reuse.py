@@ -10,7 +10,9 @@ from ..device import holds, queues
 from ..device.devices import Current
 from ..device.queues import Queue
 from . import graph_trees
-from .segments import Segments
+from .segments import Segment, Segments
+
+_MOST_SETTLED = 4096
 
 
 class TorchReuse:
@@ -19,6 +21,8 @@ class TorchReuse:
     def __init__(self, torch: Any, ordinal: int) -> None:
         self.segments = Segments(torch, ordinal)
         self.streams: dict[int, Any] = {}  # by handle: those met so far that `record` may be given
+        # By a stream and a launch's addresses: their segments, which need nothing while they are current.
+        self.settled: dict[tuple[int, ...], tuple[Segment, ...]] = {}
         self._default = torch.cuda.default_stream(ordinal)
         self._backend = torch.cuda.get_allocator_backend()
         self._ordinary = torch.Tensor, torch.nn.Parameter
@@ -46,6 +50,11 @@ class TorchReuse:
                 loans.append(holds.Loan(whole, storage, storage.data_ptr(), storage.nbytes()))
         if loans:
             holds.hold(queue, loans=loans)
+
+    def settle(self, where: tuple[int, ...], homes: set[Segment]) -> None:
+        if len(self.settled) >= _MOST_SETTLED:
+            self.settled.clear()
+        self.settled[where] = tuple(homes)
 
     def record(self, tensor: Any, stream: Any) -> bool:
         """`record_stream`, if that works: it ignores another library's memory, and what is shared by IPC."""

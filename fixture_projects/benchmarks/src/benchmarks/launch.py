@@ -87,6 +87,8 @@ def framework_cases(folder):
     side = torch.cuda.stream(torch.cuda.Stream())
     with side:
         local = {name: torch.rand(256, device="cuda") for name in tensors}
+    with cupy.cuda.Stream(non_blocking=True) as cupy_side:
+        cupy_local = {name: cupy.ones(256, "f4") for name in tensors}
     stranger = types.SimpleNamespace(__cuda_array_interface__=arrays["x"].__cuda_array_interface__)
     raw = cupy.RawKernel(baseline.SOURCE.read_text(), "axpy")
     return {
@@ -100,6 +102,7 @@ def framework_cases(folder):
         "torch tensors, one over CuPy's": loop("axpy(2.0, x, y, out)", **borrowed),
         "torch tensors, prepared": loop("launch()", launch=axpy.prepare(2.0, **tensors)),
         "CuPy arrays": loop("axpy(2.0, x, y, out)", **arrays),
+        "CuPy arrays, on a side stream": inside(cupy_side, loop("axpy(2.0, x, y, out)", **cupy_local)),
         "CuPy RawKernel": loop("raw((1,), (256,), (a, x, y, out))", raw=raw, a=cupy.float32(2), **arrays),
         "torch.add": loop("add(y, x, alpha=2.0, out=out)", add=torch.add, **tensors),
         "torch and CuPy mixed": loop("axpy(2.0, x, y, out)", **{**tensors, "x": arrays["x"]}),
