@@ -10,7 +10,6 @@ from __future__ import annotations
 import bisect
 import ctypes
 import functools
-import inspect
 import time
 from typing import Any
 
@@ -50,6 +49,8 @@ class Segments:
     """Those that launches have met. Threads share it without a lock: a lost entry is learnt again."""
 
     def __init__(self, torch: Any, ordinal: int) -> None:
+        import inspect  # late, since it would slow the import of every package, and torch has loaded it
+
         self.by_page: dict[int, Segment] = {}
         self._unknown: dict[int, int] = {}  # an address in each such page
         self._patience = _LEAST_PATIENCE
