@@ -2,8 +2,6 @@
 
 import compileall
 import os
-import subprocess
-import sys
 from pathlib import Path
 
 from hatch_kernels import manifest as m
@@ -193,11 +191,3 @@ def write_compiled(folder, package, gpu):
     options = Options((m.Architecture(80), m.Architecture(90)) if gpu else (), cpu=not gpu)
     found = [Source(path, sources, sources.parent, path.stem) for path in sorted(sources.glob("*.py"))]
     write(folder, package, [compile_source(source, options, toolkit) for source in found])
-
-
-def run_script(folder, script, **settings):
-    """In a new process that can import the packages in that folder."""
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(folder), *sys.path]), **settings}
-    return subprocess.run(
-        [sys.executable, "-c", script], env=environment, capture_output=True, text=True, timeout=120
-    )

@@ -4,11 +4,12 @@ import ctypes
 import os
 import runpy
 import struct
-import subprocess
 import sys
 import traceback
 from collections import defaultdict
 from typing import NamedTuple
+
+from tests.runtime.scripts import run_script
 
 WORK = ("launch", "copy", "clear", "free", "allocate", "replay", "node")
 
@@ -119,9 +120,7 @@ class Driver:
 
     def run_script(self, script):
         """For what happens at exit, which a test's own process never reaches."""
-        paths = {"PYTHONPATH": os.pathsep.join(sys.path), "LD_LIBRARY_PATH": str(self.folder)}
-        command = [sys.executable, "-c", script]
-        return subprocess.run(command, env=os.environ | paths, capture_output=True, text=True, timeout=100)
+        return run_script(self.folder, script, timeout=100, LD_LIBRARY_PATH=str(self.folder))
 
 
 def run_test(folder, path, name, parameters, sender):

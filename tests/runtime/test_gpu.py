@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 from tests.runtime.fakes import Packed
-from tests.runtime.packages import run_script
+from tests.runtime.scripts import run_script
 
 pytestmark = pytest.mark.gpu
 

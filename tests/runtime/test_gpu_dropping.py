@@ -12,7 +12,7 @@ import types
 
 import pytest
 
-from tests.runtime.packages import run_script
+from tests.runtime.scripts import run_script
 
 pytestmark = pytest.mark.gpu
 

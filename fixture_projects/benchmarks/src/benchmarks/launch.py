@@ -80,9 +80,8 @@ def framework_cases(folder):
     shorter = {name: tensor[:200] for name, tensor in tensors.items()}  # than at the first call
     large = [torch.rand(256 * GRIDS, device="cuda") for _ in tensors]
     resized = itertools.cycle([[2.0, *(each[: 256 * n] for each in large)] for n in range(2, GRIDS)]).__next__
-    apart = {
-        name: torch.rand(1 << 22, device="cuda")[:256] for name in tensors
-    }  # too large to share a segment
+    # Each of these is cut from a tensor that is too large to share a segment.
+    apart = {name: torch.rand(1 << 22, device="cuda")[:256] for name in tensors}
     borrowed = {**tensors, "x": torch.from_dlpack(arrays["x"])}
     side = torch.cuda.stream(torch.cuda.Stream())
     with side:
