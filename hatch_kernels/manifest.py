@@ -230,6 +230,11 @@ Term: TypeAlias = tuple[Any, ...]
     (op, a, b)      + - * / // % ** << >> & | ^ == != < <= > >= and or min max ceil_div
     (op, a)         neg not, and f16 bf16 f32, which round to that type
     ("if", condition, a, b)
+
+A fast body's conditions may also use these:
+
+    ("grid", axis)   ("block", axis)    the launch's shape, with x as axis 0
+    ("stride", position, axis)          of a strided array, in elements
 """
 
 
@@ -267,6 +272,18 @@ class Check(NamedTuple):
     message: str
 
 
+class FastBody(NamedTuple):
+    """A second compiled form of an entry, with the same slots and checks, for launches that meet all of this.
+
+    The conditions are tested in order: one may divide by what an earlier one has shown to be positive.
+    """
+
+    symbol: str
+    conditions: tuple[Term, ...] = ()  # over integers and bools
+    aligned: tuple[tuple[int, int], ...] = ()  # an array's position, and what its address is a multiple of
+    disjoint: tuple[tuple[int, int], ...] = ()  # the positions of two contiguous arrays that share no byte
+
+
 class Entry(NamedTuple):
     """One compiled form of a kernel. A generic kernel has several."""
 
@@ -277,6 +294,7 @@ class Entry(NamedTuple):
     min_sm: str | None = None  # a canonical target name
     checks: tuple[Check, ...] = ()
     cpu_obstacle: str | None = None  # why the CPU target cannot run it
+    fast: FastBody | None = None  # `symbol` is the general body, which serves every launch
 
 
 class Kernel(NamedTuple):
@@ -360,7 +378,7 @@ _RECORDS: dict[str, Any] = {
     record.__name__: record
     for record in (
         *(Scalar, Vector, Field, Struct, Pointer, Array, Fixed, Parameter, Slot, Formula, Contract),
-        *(TensorMap, Tile, Check, Entry, Kernel, Variable, Resources, Image, Module),
+        *(TensorMap, Tile, Check, FastBody, Entry, Kernel, Variable, Resources, Image, Module),
     )
 }
 
