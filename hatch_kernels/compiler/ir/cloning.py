@@ -74,8 +74,8 @@ class Cloner:
         match node:
             case Op():
                 return self.op(node)
-            case If(condition, then, otherwise):
-                return If(self.value(condition), self.body(then), self.body(otherwise))
+            case If(condition, then, otherwise, likely):
+                return If(self.value(condition), self.body(then), self.body(otherwise), likely)
             case Region(label, inner):
                 return Region(label and self._label(label), self.body(inner))
             case Loop():

@@ -214,6 +214,7 @@ class Function:
     uses_sm: bool  # whether another architecture could give another tree
     cpu_obstacle: str | None
     polls: bool  # whether one of its loops may wait for another block
+    fast: Function | None = None  # the same for launches that meet the entry's `FastBody`
 
 
 def bodies_of(node: Node) -> list[Body]:

@@ -16,3 +16,10 @@ class TypedEntry:
     plan: ImagePlan
     gpu: dict[Architecture, Function]  # architectures share a tree unless it asked which one it is for
     cpu: Function | None
+
+    def bodies(self, tree: Function) -> list[tuple[Entry, Function]]:
+        """The functions to make of one of its trees, each with the record under its own symbol."""
+        fast = self.record.fast
+        if fast is None or tree.fast is None:
+            return [(self.record, tree)]
+        return [(self.record, tree), (self.record._replace(symbol=fast.symbol), tree.fast)]

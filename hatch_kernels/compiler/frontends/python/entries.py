@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from hatch_kernels.compiler.assembly.units import plan_for
 from hatch_kernels.compiler.frontends.python.infer.context import Scope
 from hatch_kernels.compiler.frontends.python.infer.typer import type_entry
+from hatch_kernels.compiler.frontends.python.resolve.exports import FAST_SUFFIX
 from hatch_kernels.compiler.frontends.python.resolve.signatures import Signature
+from hatch_kernels.compiler.ir.cloning import Cloner
 from hatch_kernels.compiler.ir.tree import Function, checks_in
 from hatch_kernels.compiler.passes import optimise
 from hatch_kernels.compiler.passes.memory_uses import Uses, record_uses
 from hatch_kernels.compiler.records import Options
 from hatch_kernels.compiler.targets.entries import TypedEntry
-from hatch_kernels.manifest import Architecture, Entry, lay_out_arguments
+from hatch_kernels.manifest import Architecture, Entry, FastBody, lay_out_arguments
 
 
 def typed_entry(symbol: str, signature: Signature, scope: Scope, options: Options) -> TypedEntry:
@@ -28,7 +32,9 @@ def typed_entry(symbol: str, signature: Signature, scope: Scope, options: Option
     uses = Uses()
     for tree in trees:
         record_uses(tree.body, signature.parameters, uses)
+        tree.fast = replace(tree, body=Cloner().body(tree.body))
         optimise(tree, signature.parameters, signature.contract)
+        optimise(tree.fast, signature.parameters, signature.contract)
     parameters = tuple(
         parameter._replace(
             writes=k in uses.written,
@@ -41,5 +47,6 @@ def typed_entry(symbol: str, signature: Signature, scope: Scope, options: Option
     checks = tuple(dict.fromkeys(check for tree in trees for check in checks_in(tree.body)))
     min_sm = str(signature.min_sm) if signature.min_sm else None
     obstacle = cpu.cpu_obstacle if cpu else None
-    record = Entry(symbol, parameters, slots, signature.contract, min_sm, checks, obstacle)
+    fast = FastBody(symbol + FAST_SUFFIX, (("<=", ("grid", 0), ("number", 2**20)),))
+    record = Entry(symbol, parameters, slots, signature.contract, min_sm, checks, obstacle, fast)
     return TypedEntry(signature.name, record, plan, gpu, None if obstacle else cpu)

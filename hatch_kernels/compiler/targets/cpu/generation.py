@@ -20,10 +20,8 @@ def lower_module(
     """Each function's IR, by name. `type_kernel` types the scheduler, which is in the kernel language."""
     texts = {CPU_SCHEDULER: _scheduler(type_kernel)}
     for entry in entries:
-        if entry.cpu:
-            texts[CPU_ENTRY_PREFIX + entry.record.symbol] = lower_entry(
-                entry.record, entry.cpu, module.variables
-            )
+        for record, tree in entry.bodies(entry.cpu) if entry.cpu else ():
+            texts[CPU_ENTRY_PREFIX + record.symbol] = lower_entry(record, tree, module.variables)
     return texts
 
 

@@ -61,13 +61,14 @@ class Lowered:
 
 def lower_group(group: TargetGroup, module: Module, options: Options) -> Lowered:
     dialect = group.dialect(module.variables, options.fast_math, module.source if options.lineinfo else None)
-    for entry, tree in group.members:
-        dialect.add(entry.record, tree)
+    bodies = [body for entry, tree in group.members for body in entry.bodies(tree)]
+    for record, tree in bodies:
+        dialect.add(record, tree)
     return Lowered(
         dialect.text(),
         dialect.aligned,
         tuple(entry.name for entry, _ in group.members),
-        tuple(entry.record.symbol for entry, _ in group.members),
+        tuple(record.symbol for record, _ in bodies),
         tuple(variable.symbol for variable in module.variables),
         dict(_shared_ptx(group)),
         group.shipped,

@@ -20,6 +20,7 @@ CONSTANT_BYTES = 65536
 
 # Words that PTX, or the code that we generate, already uses.
 _RESERVED = {"WARP_SZ", "vprintf", "function_name", "inlined_at"}
+FAST_SUFFIX = "__fast"  # after an entry's symbol, it names its fast body
 
 
 class Symbols:
@@ -30,7 +31,7 @@ class Symbols:
 
     def claim(self, name: str) -> str:
         symbol = re.sub(r"[^A-Za-z0-9_]", lambda match: f"u{ord(match[0]):04x}", name)
-        while symbol in self.taken:
+        while symbol in self.taken or symbol.endswith(FAST_SUFFIX):
             symbol += "_"
         self.taken.add(symbol)
         return symbol
