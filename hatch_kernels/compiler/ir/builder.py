@@ -24,7 +24,8 @@ COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
 _FOLDS: dict[Opcode, Callable[[int, int], int]] = {
     ops.ADD: operator.add, ops.SUB: operator.sub, ops.MUL: operator.mul, ops.QUOT: operator.floordiv,
     ops.REM: operator.mod, ops.AND: operator.and_, ops.OR: operator.or_, ops.XOR: operator.xor,
-    ops.SHL: operator.lshift, ops.SHR: operator.rshift,
+    ops.SHL: operator.lshift, ops.SHR: operator.rshift, ops.FLOOR_DIV: operator.floordiv,
+    ops.MOD: operator.mod,
 }  # fmt: skip
 _NEUTRAL = {ops.ADD: 0, ops.SUB: 0, ops.OR: 0, ops.XOR: 0, ops.SHL: 0, ops.SHR: 0, ops.MUL: 1, ops.QUOT: 1}
 
@@ -178,10 +179,16 @@ def bounds_of(opcode: Opcode, type: Type, a: tuple[int, int], b: tuple[int, int]
         corners = [a_low // max(b_high, 1), a_high // max(b_low, 1)]
     elif opcode is ops.REM:
         corners = [0, min(a_high, max(b_high - 1, 0))]
+    elif opcode is ops.FLOOR_DIV:
+        divisors = [y for y in (b_low, -1, 1, b_high) if y and b_low <= y <= b_high]
+        corners = [x // y for x in a for y in divisors or [1]]
+    elif opcode is ops.MOD:
+        corners = [min(b_low + 1, 0), max(b_high - 1, 0)]
     elif opcode is ops.AND and (a_low >= 0 or b_low >= 0):
         corners = [0, min(high for low, high in (a, b) if low >= 0)]
     elif a_low >= 0 and b_low >= 0:
         corners = [0, (1 << max(a_high, b_high).bit_length()) - 1]
-    else:
-        corners = [type.low, type.high]
+    else:  # the bits above those that any operand uses are copies of the sign
+        most = 1 << max(~a_low, a_high, ~b_low, b_high).bit_length()
+        corners = [-most, most - 1]
     return min(corners), max(corners)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from hatch_kernels.compiler.ir.tree import (
     Body,
     Counter,
     Guard,
+    Guards,
     If,
     Jump,
     Label,
@@ -70,6 +71,9 @@ class Cloner:
     def body(self, body: Body) -> Body:
         return [self._node(node) for node in body]
 
+    def _guard(self, guard: Guard) -> Guard:
+        return Guard(self.value(guard.condition), guard.check, tuple(map(self.value, guard.details)))
+
     def _node(self, node: Node) -> Node:
         match node:
             case Op():
@@ -82,7 +86,35 @@ class Cloner:
                 return self.loop(node)
             case Jump(label, values):
                 return Jump(self.labels.get(label, label), [*map(self.value, values)])
-            case Guard(condition, check, details):
-                return Guard(self.value(condition), check, tuple(map(self.value, details)))
+            case Guard():
+                return self._guard(node)
+            case Guards(condition, members):
+                return Guards(self.value(condition), [self._guard(member) for member in members])
         assert isinstance(node, Stop)
         return replace(node)
+
+
+def substitute(nodes: Iterable[Node], values: dict[Value, Value]) -> None:
+    """Change in place what these nodes read, but not the nodes inside them."""
+    cloner = Cloner()
+    cloner.values = values
+    for node in nodes:
+        match node:
+            case Op():
+                node.args = tuple(map(cloner.value, node.args))
+            case If():
+                node.condition = cloner.value(node.condition)
+            case Guard():
+                node.condition, node.details = (
+                    cloner.value(node.condition),
+                    tuple(map(cloner.value, node.details)),
+                )
+            case Guards():
+                node.condition = cloner.value(node.condition)
+                substitute(node.members, values)
+            case Jump():
+                node.values = [*map(cloner.value, node.values)]
+            case Loop(counter=counter):
+                node.initial = [*map(cloner.value, node.initial)]
+                if counter:
+                    counter.start, counter.stop, counter.step = map(cloner.value, counter.range)

@@ -24,8 +24,10 @@ SUB = Opcode("sub", 2)
 MUL = Opcode("mul", 2)
 DIV = Opcode("div", 2)  # of floats
 NEG = Opcode("neg", 1)  # of a float
-QUOT = Opcode("quot", 2)  # this and the next are unsigned, and the divisor is not 0
+QUOT = Opcode("quot", 2)  # this and the next are unsigned. No integer's divisor is 0.
 REM = Opcode("rem", 2)
+FLOOR_DIV = Opcode("floor_div", 2)  # this and the next are Python's, of signed integers
+MOD = Opcode("mod", 2)
 AND = Opcode("and", 2)
 OR = Opcode("or", 2)
 XOR = Opcode("xor", 2)
@@ -50,7 +52,7 @@ SHARED_ADDRESS = Opcode("shared_address", 1)  # info: the alignment that its sto
 TILE = Opcode("tile", 2, 0)  # tensor map, tile; info: the Tile. It records a use, and makes no code.
 
 LOAD = Opcode("load", 1, 1, _READS)
-VOLATILE_LOAD = Opcode("volatile_load", 1, 1, _READS)
+VOLATILE_LOAD = Opcode("volatile_load", 1, 1, _READS | Effect.ACQUIRES)
 STORE = Opcode("store", 2, 0, _WRITES, written=0)  # pointer, value
 ATOMIC = Opcode("atomic", 2, 1, _READS | _WRITES, written=0)  # pointer, value; info: the operation
 COMPARE_AND_SWAP = Opcode("compare_and_swap", 3, 1, _READS | _WRITES, written=0)  # pointer, expected, value
@@ -63,7 +65,10 @@ SITE = Opcode("site", 0)  # info: a Check, whose number it gives
 SUSPEND = Opcode("suspend", 0, 0, Effect.ANY)
 STEP = Opcode("step", 2, 0, Effect.ANY)  # function, thread
 
-INTEGER_ARITHMETIC = (ADD, SUB, MUL, QUOT, REM, AND, OR, XOR, SHL, SHR)
+DIVISIONS = (QUOT, REM, FLOOR_DIV, MOD)
+UNSIGNED = {FLOOR_DIV: QUOT, MOD: REM}
+"""What does the same where no operand is negative."""
+INTEGER_ARITHMETIC = (ADD, SUB, MUL, *DIVISIONS, AND, OR, XOR, SHL, SHR)
 ANALYSED = frozenset((*INTEGER_ARITHMETIC, COMPARE, SELECT, CONVERT, COPY, STATE, ARGUMENT))
 """On integers, the passes know what these compute."""
 FORWARDING = (OFFSET, ADVANCE, SELECT, PICK, COPY)

@@ -29,6 +29,16 @@ def references_in(kind: object, offset: int = 0, path: str = "") -> Iterator[tup
             yield from references_in(kind.element, offset + index * size_of(kind.element), path)
 
 
+def field_at(kind: object, offset: int, name: str) -> tuple[str, ...] | None:
+    """The path to a field of that scalar type, if one lies at the offset outside any vector."""
+    if not isinstance(kind, Struct):
+        return () if offset == 0 and kind == Scalar(name) else None
+    for member in kind.fields:
+        if (rest := field_at(member.type, offset - member.offset, name)) is not None:
+            return (member.name, *rest)
+    return None
+
+
 def holds_map(kind: object) -> bool:
     if isinstance(kind, Struct):
         return any(holds_map(field.type) for field in kind.fields)

@@ -142,6 +142,7 @@ class Counter:
     stop: Value
     step: Value
     done: Body
+    fits_i32: bool = False  # so do its range and the first index past it, though their bounds may not show it
 
     @property
     def range(self) -> tuple[Value, Value, Value]:
@@ -215,6 +216,8 @@ class Function:
     cpu_obstacle: str | None
     polls: bool  # whether one of its loops may wait for another block
     fast: Function | None = None  # the same for launches that meet the entry's `FastBody`
+    aligned: dict[int, int] = field(default_factory=dict)  # by an array's position: a factor of its address
+    unaliased: set[int] = field(default_factory=set)  # arrays whose written bytes nothing else reaches
 
 
 def bodies_of(node: Node) -> list[Body]:

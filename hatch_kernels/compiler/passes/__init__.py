@@ -1,39 +1,76 @@
 """The optimisation pipeline. A kernel still fails exactly when, and where, it would have."""
 
-from hatch_kernels.compiler.ir.tree import Function, Loop, walk
+import os
+from dataclasses import replace
+
+from hatch_kernels.compiler.ir.cloning import Cloner
+from hatch_kernels.compiler.ir.tree import Function
+from hatch_kernels.compiler.passes.array_assumptions import useful_alignments, useful_disjointness
 from hatch_kernels.compiler.passes.check_elimination import CheckAnalysis
+from hatch_kernels.compiler.passes.check_hoisting import hoist_checks
 from hatch_kernels.compiler.passes.check_merging import merge_guards
 from hatch_kernels.compiler.passes.depth_limit import limit_depth
 from hatch_kernels.compiler.passes.full_unrolling import unroll_short_loops
+from hatch_kernels.compiler.passes.launch_conditions import LaunchConditions
 from hatch_kernels.compiler.passes.load_hoisting import hoist_loads
 from hatch_kernels.compiler.passes.loop_analysis import loops_are_closed
-from hatch_kernels.compiler.passes.loop_versioning import enclose_divisions, version_loops
+from hatch_kernels.compiler.passes.loop_versioning import version_loops
 from hatch_kernels.compiler.passes.narrowing import narrow
 from hatch_kernels.compiler.passes.pointer_analysis import Origins
-from hatch_kernels.compiler.passes.range_analysis import bound_loop_variables
+from hatch_kernels.compiler.passes.range_analysis import bound_phis
+from hatch_kernels.compiler.passes.small_inputs import assume_small_inputs, propagate_bounds
 from hatch_kernels.compiler.passes.strength_reduction import reduce_strength
-from hatch_kernels.compiler.passes.unrolling import cap_unrolling, hint_unrolling, limit_short_loops
-from hatch_kernels.manifest import Contract, Parameter
+from hatch_kernels.compiler.passes.symbolic_ranges import SymbolicRanges
+from hatch_kernels.compiler.passes.unrolling import (
+    cap_unrolling,
+    hint_unrolling,
+    limit_short_loops,
+    rarely_run,
+)
+from hatch_kernels.compiler.passes.value_speculation import speculate_values
+from hatch_kernels.manifest import Contract, FastBody, Parameter
 
 
-def optimise(function: Function, parameters: tuple[Parameter, ...], contract: Contract) -> None:
+def optimise(function: Function, parameters: tuple[Parameter, ...], contract: Contract) -> FastBody:
+    """Make the function its general body and give it a fast one. Return what that assumes, with no symbol."""
+    limit_depth(function.body)
+    function.fast = replace(function, body=Cloner().body(function.body))
+    _optimise_general(function, contract)
+    return _optimise_fast(function.fast, parameters, contract)
+
+
+def _optimise_general(function: Function, contract: Contract) -> None:
+    """It is kept short, since most launches never run it."""
+    body = rarely_run(function.body)
+    merge_guards(body, CheckAnalysis(body, contract))
+    cap_unrolling(body, Origins(body))
+
+
+def _optimise_fast(function: Function, parameters: tuple[Parameter, ...], contract: Contract) -> FastBody:
     """Check elimination comes early, since the later passes use what it found about the checks that stay."""
-    body = function.body
-    can_copy_loops = loops_are_closed(body)
-    if can_copy_loops:
+    body, launch = function.body, LaunchConditions(parameters)
+    can_copy = loops_are_closed(body)
+    if can_copy:
         unroll_short_loops(body)
-    limit_depth(body)
-    bound_loop_variables(body)
+    assume_small_inputs(body, launch)
+    bound_phis(body)
+    propagate_bounds(body)
     analysis = CheckAnalysis(body, contract)
-    enclose_divisions(body)
-    if not any(isinstance(node, Loop) for node in walk(body)):
-        merge_guards(body, analysis)
-        return
-    assumed = version_loops(body, analysis) if can_copy_loops else {}
-    hoist_loads(function, parameters)
+    hoist_checks(body, analysis, launch)
+    function.aligned = useful_alignments(body, parameters, analysis.forms)
+    function.unaliased, disjoint = useful_disjointness(body, parameters)
+    if can_copy:
+        version_loops(body, analysis)
+    if not os.environ.get("NOHOIST"):
+        hoist_loads(function, parameters)
     merge_guards(body, analysis)
     limit_short_loops(body, analysis)
+    if not os.environ.get("NOSR"):
+        reduce_strength(body)
+    ranges = SymbolicRanges(body, launch)
+    if not os.environ.get("NOSPEC") and speculate_values(body, ranges):
+        ranges = SymbolicRanges(body, launch)
     hint_unrolling(body)
     cap_unrolling(body, Origins(body))
-    reduce_strength(body)
-    narrow(body, assumed)
+    narrow(body, ranges)
+    return FastBody("", launch.conditions(), tuple(sorted(function.aligned.items())), tuple(sorted(disjoint)))

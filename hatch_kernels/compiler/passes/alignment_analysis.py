@@ -11,7 +11,7 @@ from hatch_kernels.compiler.ir.tree import Body, Const, Loop, Op, Value, flows, 
 
 _MOST = 1024  # what the widest swizzle repeats over
 # Each of these is a multiple of whatever all its operands are.
-_KEEPING = (ops.ADD, ops.SUB, ops.NEG, ops.REM, ops.OR, ops.XOR, ops.COPY, ops.CONVERT)
+_KEEPING = (ops.ADD, ops.SUB, ops.NEG, ops.REM, ops.MOD, ops.OR, ops.XOR, ops.COPY, ops.CONVERT)
 
 
 def tile_alignments(body: Body) -> dict[Value, int]:

@@ -46,21 +46,26 @@ class CheckAnalysis:
         self.unproven: dict[Guard, UnprovenCheck] = {}
         self._arrivals: dict[Label, list[tuple[Jump, Facts]]] = defaultdict(list)
         self._implied: dict[tuple[Value, bool], list[Polynomial]] = {}
-        self._loops: set[Label] = set()
+        self.loops: set[Label] = set()
         promised = assumptions.facts_of(contract, body, self.forms)
         if any(isinstance(node, Guard) for node in walk(body)):
-            self._walk(body, self._with((), [*promised, *self._grid(body, contract)]))
+            self._define_grid(body, contract)
+            self._walk(body, self._with((), promised))
 
-    def _grid(self, body: Body, contract: Contract) -> list[Polynomial]:
+    def _define_grid(self, body: Body, contract: Contract) -> None:
         """A thread's index is less than its block's size, and a block's less than the grid's."""
         reads = {node.info: node for node in walk(body) if isinstance(node, Op) and node.opcode is ops.STATE}
-        for name, op in list(reads.items()):
-            if name.startswith("tid") and f"n{name}" not in reads and not contract.block:
-                # It stands in no body. A test that the whole block must agree on reads it.
-                size = reads[f"n{name}"] = Op(ops.STATE, op.type, (), f"n{name}", None)
+        for name, op in reads.items():
+            if name.startswith("ctaid") or (name.startswith("tid") and not contract.block):
+                # If it stands in no body, a test that needs it reads it.
+                size = Op(ops.STATE, op.type, (), f"n{name}", None)
                 size.low, size.high = 1, op.high + 1
-        pairs = [(op, reads[f"n{name}"]) for name, op in reads.items() if f"n{name}" in reads]
-        return [self.forms.exact(size) - self.forms.exact(place) - 1 for place, size in pairs]
+                place = self.forms.exact(op)
+                for atom in place.atoms:
+                    self.forms.definitions[atom].append(
+                        self.forms.exact(reads.get(size.info, size)) - place - 1
+                    )
+                    self.prover.sized.add(atom)
 
     def _with(self, facts: Facts, more: list[Polynomial]) -> Facts:
         fresh = [fact.tightened() for fact in more if fact.interval()[0] < 0]
@@ -88,7 +93,7 @@ class CheckAnalysis:
                     if label:
                         facts = _common([known for _, known in self._arrivals[label]])
                 case Loop(label, _, inner, _, counter):
-                    self._loops.add(label)
+                    self.loops.add(label)
                     self._walk(inner, self._with(facts, self._range(counter) if counter else []))
                     if counter:
                         self._walk(counter.done, facts)
@@ -120,7 +125,7 @@ class CheckAnalysis:
                 return [fact for side in condition.args for fact in self.implied(side, holds)]
             if condition.opcode is ops.XOR and is_const(condition.args[1], 1):
                 return self.implied(condition.args[0], not holds)
-        if isinstance(condition, Phi) and condition.label not in self._loops:
+        if isinstance(condition, Phi) and condition.label not in self.loops:
             # `a and b` is a phi. It says which of the paths to it were possible.
             position = condition.label.phis.index(condition)
             paths = [

@@ -30,6 +30,8 @@ def result_of(op: Op, operands: Sequence[Interval]) -> Interval:
         result = bounds_of(op.opcode, op.type, *operands)
     elif op.opcode in (ops.COPY, ops.CONVERT):
         result = operands[0]
+    elif op.opcode is ops.SELECT:
+        result = hull(*operands[1:])
     elif op.opcode is ops.COMPARE and (outcome := outcome_of(op.info, *operands)) is not None:
         result = int(outcome), int(outcome)
     return meet((op.low, op.high), result) if result and op.type.holds(*result) else (op.low, op.high)
@@ -41,7 +43,7 @@ def of_index(start: Interval, stop: Interval, step: Interval) -> tuple[Interval,
         inside = start[0], stop[1] - 1
     else:
         inside = min(start[0], stop[0] + 1), start[1] if step[1] <= 0 else max(start[1], stop[1] - 1)
-    past = hull(start, (stop[0] + min(step[0], 0), stop[1] + max(step[1], 0)))
+    past = hull(start, (stop[0] + min(step[0] + 1, 0), stop[1] + max(step[1] - 1, 0)))
     return inside if inside[0] <= inside[1] else start, meet((I64.low, I64.high), past)
 
 

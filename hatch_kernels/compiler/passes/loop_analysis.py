@@ -21,7 +21,7 @@ from hatch_kernels.compiler.ir.tree import (
 )
 from hatch_kernels.language.intrinsics.table import Effect
 
-_SIDE_EFFECTS = ~Effect.READS
+_SIDE_EFFECTS = ~(Effect.READS | Effect.ACQUIRES)
 
 
 def made_by(node: Node) -> list[Value]:
@@ -36,8 +36,10 @@ def read_by(node: Node) -> list[Value]:
     match node:
         case Op():
             return [*node.args]
-        case If() | Guards():
+        case If():
             return [node.condition]
+        case Guards():
+            return [node.condition, *(value for member in node.members for value in read_by(member))]
         case Guard():
             return [node.condition, *node.details]
         case Loop():

@@ -11,7 +11,7 @@ def is_pure(value: Value) -> bool:
     if not isinstance(value, Op) or value.opcode not in ops.ANALYSED or not value.type.is_integer:
         return False
     return all(arg.type.is_integer for arg in value.args) and (
-        value.opcode not in (ops.QUOT, ops.REM) or value.args[1].low > 0
+        value.opcode not in ops.DIVISIONS or value.args[1].low > 0
     )
 
 

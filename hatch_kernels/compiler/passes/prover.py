@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeAlias
 
@@ -14,6 +16,7 @@ Facts: TypeAlias = tuple[Polynomial, ...]
 """Each is >= 0. Later ones come from deeper in the code, and tend to be tighter."""
 
 MAX_FACTS = 96
+_MAX_RESIDUES = 16
 _DEPTH, _STEPS = 5, 60  # a proof that is not found soon is left as a check
 
 
@@ -22,6 +25,7 @@ class Prover:
         self.definitions, self.choices = forms.definitions, forms.choices
         self.steps = 0
         self.from_guards: set[Polynomial] = set()
+        self.sized: set[Value] = set()  # thread and block indices whose definitions bound them
 
     def _usable(self, goal: Polynomial, facts: Facts) -> list[Polynomial]:
         return [*reversed(facts), *(fact for atom in goal.atoms for fact in self.definitions.get(atom, ()))]
@@ -73,34 +77,41 @@ class Prover:
     ) -> list[Polynomial] | None:
         """Forms over fixed atoms alone, such that if all are >= 0 then, given the facts, so is the goal."""
         self.steps = _STEPS
-        return self._eliminate(goal, facts, is_fixed)
+        return next(self._eliminate(goal, facts, is_fixed), None)
+
+    def all_residues(
+        self, goals: list[Polynomial], facts: Facts, is_fixed: Callable[[Value], bool]
+    ) -> list[list[Polynomial]]:
+        """Every residue that serves all the goals, or none if there are too many to find."""
+        self.steps = _STEPS * len(goals)
+        each = [list(self._eliminate(goal, facts, is_fixed)) for goal in goals]
+        if self.steps < 0 or math.prod(map(len, each)) > _MAX_RESIDUES:
+            return []
+        return [[form for forms in choice for form in forms] for choice in itertools.product(*each)]
 
     def _eliminate(
         self, goal: Polynomial, facts: Facts, is_fixed: Callable[[Value], bool]
-    ) -> list[Polynomial] | None:
+    ) -> Iterator[list[Polynomial]]:
         low, high = goal.interval()
-        if low >= 0 or high < 0:
-            return [] if low >= 0 else None
         # The newest atom goes first, and gives way only to older ones, so this ends.
         atom = next((atom for atom in reversed(goal.atoms) if not is_fixed(atom)), None)
-        if atom is None:
-            return [goal]
-        parts = goal.split(atom)
-        if parts is None:
-            return None
+        if low >= 0 or high < 0 or atom is None:
+            yield from [[]] if low >= 0 else [] if high < 0 else [[goal]]
+            return
+        if not (parts := goal.split(atom)):
+            return
         slope, rest = parts
         sign = 1 if sum(slope.terms.values()) > 0 else -1
-        for scale, bound in self._bounds(atom, sign, goal, facts, is_fixed):
+        if (direction := next(self._eliminate(slope * sign, facts, is_fixed), None)) is None:
+            return
+        for scale, bound in dict.fromkeys(self._bounds(atom, sign, goal, facts, is_fixed)):
             self.steps -= 1
             if self.steps < 0:
                 break
-            direction = self._eliminate(slope * sign, facts, is_fixed)
             # The goal is an integer, so it is enough that `scale` times it is more than -scale.
             scaled = slope * bound + rest * scale + (scale - 1)
-            worst = self._eliminate(scaled.tightened(), facts, is_fixed)
-            if direction is not None and worst is not None:
-                return direction + worst
-        return None
+            for worst in self._eliminate(scaled.tightened(), facts, is_fixed):
+                yield direction + worst
 
     def _bounds(
         self, atom: Value, sign: int, goal: Polynomial, facts: Facts, is_fixed: Callable[[Value], bool]
@@ -123,5 +134,5 @@ class Prover:
         # An earlier check bounds an index by another array's length, which is rarely the loop's own limit.
         yield from given_by(fact for fact in usable if fact in self.from_guards)
         # A type's own limit would make a test that rarely passes.
-        if 0 < abs(own) <= 2**16 and getattr(atom, "opcode", None) != ops.LOAD:
+        if 0 < abs(own) <= 2**16 and getattr(atom, "opcode", None) != ops.LOAD and atom not in self.sized:
             yield 1, Polynomial.of(own)

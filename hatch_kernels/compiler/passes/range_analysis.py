@@ -27,42 +27,42 @@ from hatch_kernels.compiler.ir.tree import (
     Value,
     walk,
 )
-from hatch_kernels.compiler.ir.types import BOOL
+from hatch_kernels.compiler.ir.types import BOOL, I32
 from hatch_kernels.compiler.passes import intervals
 from hatch_kernels.compiler.passes.intervals import hull, meet
 from hatch_kernels.compiler.passes.patterns import as_index_test, is_pure, original
 from hatch_kernels.compiler.passes.polynomials import Interval
 
-Known: TypeAlias = Mapping[Value, Interval]
+Known: TypeAlias = Mapping[object, Interval]
 """What holds at one point, beyond what held where each value was made."""
 
 _SHRINKING_PASSES = 2
 
 
-def bound_loop_variables(body: Body) -> None:
-    """Give bounds to the integers that loops carry, so that the checks on a `while` loop's index can go."""
-    if any(phi.type.is_integer for node in walk(body) if isinstance(node, Loop) for phi in node.label.phis):
-        Ranges(body, {}).bound_phis()
+def bound_phis(body: Body) -> None:
+    """Give bounds to the integers that merge, so that the checks on a `while` loop's index can go."""
+    labels = (node.label for node in walk(body) if isinstance(node, Loop | Region) and node.label)
+    if any(phi.type.is_integer and phi.type is not BOOL for label in labels for phi in label.phis):
+        Ranges(body).bound_phis()
 
 
 class Ranges:
-    """`assumed` gives what is known on entering a loop, because a test before it has passed."""
-
-    def __init__(self, body: Body, assumed: Mapping[Loop, Known]) -> None:
+    def __init__(self, body: Body) -> None:
         self.made: dict[Value, Interval] = {}  # where it is made
         self.operands: dict[Op | Counter, list[Interval]] = {}  # where they are used
         self.indexed: dict[Op, list[Interval]] = {}  # of an index test's position and extent
-        self._assumed = assumed
         self._first: dict[object, Value] = {}
         self._same: dict[Value, Value] = {}
         self._heads: dict[Phi, Interval] = {}
         # Grow the loops' phis until each holds all that reaches it. What reaches it then is also true of it.
+        loops = (node for node in walk(body) if isinstance(node, Loop))
+        self.is_stable = not any(phi.type.is_integer for loop in loops for phi in loop.label.phis)
         while self._grow(reaching := self._pass(body)):
             pass
         for _ in range(_SHRINKING_PASSES):
-            if reaching == self._heads:
+            if self.is_stable and reaching == self._heads:
                 break
-            self._heads = reaching
+            self._heads, self.is_stable = reaching, True
             reaching = self._pass(body)
 
     def bound_phis(self) -> None:
@@ -72,7 +72,7 @@ class Ranges:
                 value.low, value.high = interval
 
     def _pass(self, body: Body) -> dict[Phi, Interval]:
-        self._arrivals: dict[Label, list[tuple[Jump, Known, list[Interval]]]] = defaultdict(list)
+        self.arrivals: dict[Label, list[tuple[Jump, Known, list[Interval]]]] = defaultdict(list)
         self._implied: dict[tuple[Value, bool], Known] = {}
         self._reaching: dict[Phi, Interval] = {}
         self._walk(body, {})
@@ -82,19 +82,24 @@ class Ranges:
         before = dict(self._heads)
         for phi, (low, high) in reaching.items():
             old_low, old_high = before[phi]
+            # One stop on the way keeps narrow what only changes sign or shrinks, such as `rest //= size`.
+            floor, ceiling = (
+                -I32.high if low >= -I32.high else phi.low,
+                I32.high if high <= I32.high else phi.high,
+            )
             self._heads[phi] = (
-                min(phi.low, old_low) if low < old_low else old_low,
-                max(phi.high, old_high) if high > old_high else old_high,
+                min(max(floor, phi.low), old_low) if low < old_low else old_low,
+                max(min(ceiling, phi.high), old_high) if high > old_high else old_high,
             )
         return self._heads != before
 
-    def _key(self, value: Value) -> Value:
+    def key(self, value: Value) -> Value:
         """Values that are computed alike are known by the first of them."""
         return self._same.get(value, value)
 
-    def _at(self, value: Value, known: Known) -> Interval:
+    def at(self, value: Value, known: Known) -> Interval:
         own = self.made.get(value) or (value.low, value.high)
-        more = known.get(self._key(value))
+        more = known.get(self.key(value))
         return meet(own, more) if more else own
 
     def _walk(self, body: Body, known: Known) -> None:
@@ -103,68 +108,80 @@ class Ranges:
                 case Op():
                     self._operation(node, known)
                 case Guard(condition) | Guards(condition):
-                    known = _both(known, self._follows(condition, True))
+                    known = both(known, self.follows(condition, True))
                 case If(condition, then, otherwise):
-                    self._walk(then, _both(known, self._follows(condition, True)))
-                    self._walk(otherwise, _both(known, self._follows(condition, False)))
+                    self._walk(then, both(known, self.follows(condition, True)))
+                    self._walk(otherwise, both(known, self.follows(condition, False)))
                 case Region(label, inner):
                     self._walk(inner, known)
-                    if label and (arrivals := self._arrivals[label]):
-                        known = _either([each for _, each, _ in arrivals])
-                        columns = zip(*(values for _, _, values in arrivals), strict=True)
-                        for phi, column in zip(label.phis, columns, strict=True):
-                            self.made[phi] = meet((phi.low, phi.high), functools.reduce(hull, column))
+                    if label and self.arrivals[label]:
+                        known = _either([each for _, each, _ in self.arrivals[label]])
+                        self._merged(label)
                 case Loop():
-                    assumed = {self._key(value): each for value, each in self._assumed.get(node, {}).items()}
-                    self._loop(node, _both(known, assumed))
+                    self._loop(node, known)
                 case Jump(label, values):
-                    self._arrivals[label].append((node, known, [self._at(v, known) for v in values]))
+                    self.arrivals[label].append((node, known, [self.at(v, known) for v in values]))
+
+    def _merged(self, label: Label) -> None:
+        columns = zip(*(values for _, _, values in self.arrivals[label]), strict=True)
+        for phi, column in zip(label.phis, columns, strict=True):
+            self.made[phi] = meet((phi.low, phi.high), functools.reduce(hull, column))
 
     def _operation(self, op: Op, known: Known) -> None:
         if not all(arg.type.is_integer for arg in op.args):
             return
-        operands = self.operands[op] = [self._at(arg, known) for arg in op.args]
+        operands = self.operands[op] = [self.at(arg, known) for arg in op.args]
         if not op.type.is_integer:
             return
         if op not in self._same and is_pure(op):
             source = original(op)
-            args = (arg.value if isinstance(arg, Const) else self._key(arg) for arg in op.args)
+            args = (arg.value if isinstance(arg, Const) else self.key(arg) for arg in op.args)
             first = self._first.setdefault((op.opcode, op.type, op.info, *args), op)
-            self._same[op] = first if source is op else self._key(source)
-        is_select = op.opcode is ops.SELECT
-        self.made[op] = self._selected(op, known) if is_select else intervals.result_of(op, operands)
-        self.made[op] = self._at(op, known)  # an equal value may have been tested already
+            self._same[op] = first if source is op else self.key(source)
+        self.made[op] = self._result(op, known)
+        self.made[op] = self.at(op, known)  # an equal value may have been tested already
         if op.opcode is ops.COMPARE and (index := as_index_test(op)):
-            self.indexed[op] = [self._at(value, known) for value in index]
+            self.indexed[op] = [self.at(value, known) for value in index]
 
-    def _selected(self, op: Op, known: Known) -> Interval:
-        """Each arm counts only if the condition can pick it, and with what that outcome says of it."""
+    def _result(self, op: Op, known: Known) -> Interval:
+        if op.opcode is not ops.SELECT:
+            return intervals.result_of(op, self.operands[op])
+        # Each arm counts only if the condition can pick it, and with what that outcome says of it.
         condition, *arms = op.args
         possible = [
-            self._at(arm, _both(known, self._follows(condition, taken)))
+            self.at(arm, both(known, self.follows(condition, taken)))
             for arm, taken in zip(arms, (True, False), strict=True)
-            if taken in self._at(condition, known)
+            if taken in self.at(condition, known)
         ]
         return meet((op.low, op.high), functools.reduce(hull, possible))
 
     def _loop(self, loop: Loop, known: Known) -> None:
         counter, phis = loop.counter, loop.label.phis
-        entering = [self._at(value, known) for value in loop.initial]
+        entering = [self.at(value, known) for value in loop.initial]
         for phi, first in zip(phis, entering, strict=True):
             if phi.type.is_integer:
                 self.made[phi] = self._heads[phi] = hull(self._heads.get(phi, first), first)
         if counter:
-            self.operands[counter] = [self._at(value, known) for value in counter.range]
+            self.operands[counter] = [self.at(value, known) for value in counter.range]
             inside, self.made[counter.index] = intervals.of_index(*self.operands[counter])
             self._walk(counter.done, known)
             self.made[counter.index] = inside
+            self._counted(counter, known)
         self._walk(loop.body, known)
-        again = [values for _, _, values in self._arrivals.pop(loop.label, ())]
+        again = [values for _, _, values in self.arrivals.pop(loop.label, ())]
         for phi, *column in zip(phis, entering, *again, strict=True):
             if phi.type.is_integer:
                 self._reaching[phi] = functools.reduce(hull, column)
 
-    def _follows(self, condition: Value, holds: bool) -> Known:
+    def _counted(self, counter: Counter, known: Known) -> None:
+        """Called as the walk enters a counted loop's body."""
+
+    def counter_fits(self, counter: Counter) -> bool:
+        """Whether an i32 holds its range, and the first index past it."""
+        operands = self.operands[counter]
+        return all(I32.holds(*each) for each in (*operands, intervals.of_index(*operands)[1]))
+
+    def follows(self, condition: Value, holds: bool) -> Known:
         if (condition, holds) not in self._implied:
             self._implied[condition, holds] = self._work_out(condition, holds)
         return self._implied[condition, holds]
@@ -175,8 +192,8 @@ class Ranges:
             position = condition.label.phis.index(condition)
             return _either(
                 [
-                    _both(known, self._follows(jump.values[position], holds))
-                    for jump, known, values in self._arrivals[condition.label]
+                    both(known, self.follows(jump.values[position], holds))
+                    for jump, known, values in self.arrivals[condition.label]
                     if holds in values[position]
                 ]
             )
@@ -185,9 +202,9 @@ class Ranges:
         if condition.opcode is ops.COMPARE:
             return self._compared(condition, holds)
         if condition.type is BOOL and condition.opcode == (ops.AND if holds else ops.OR):
-            return _both(*(self._follows(side, holds) for side in condition.args))
+            return both(*(self.follows(side, holds) for side in condition.args))
         if condition.opcode is ops.XOR and condition.args[1].low == 1:
-            return self._follows(condition.args[0], not holds)
+            return self.follows(condition.args[0], not holds)
         return {}
 
     def _compared(self, test: Op, holds: bool) -> Known:
@@ -197,10 +214,10 @@ class Ranges:
             a = meet(a, (0, a[1]))
         narrowed = intervals.given(test.info if holds else intervals.NEGATED[test.info], a, b)
         pairs = zip(values, narrowed, strict=True)
-        return {self._key(value): each for value, each in pairs if not isinstance(value, Const)}
+        return {self.key(value): each for value, each in pairs if not isinstance(value, Const)}
 
 
-def _both(a: Known, b: Known) -> Known:
+def both(a: Known, b: Known) -> Known:
     return {**a, **{value: meet(each, a.get(value, each)) for value, each in b.items()}} if b else a
 
 

@@ -77,7 +77,7 @@ class Forms:
         return form if len(form.terms) <= MAX_TERMS and form.degree <= MAX_DEGREE else None
 
     def _atom(self, value: Value) -> Value:
-        if not isinstance(value, Op) or not (is_pure(value) or value.opcode is ops.REM):
+        if not isinstance(value, Op) or not (is_pure(value) or value.opcode in (ops.REM, ops.MOD)):
             return value
         alike = (value.opcode, value.type, value.info, value.low, value.high, *map(self.exact, value.args))
         key = alike if is_pure(value) else value  # a remainder's facts hold only where it was computed
@@ -88,11 +88,13 @@ class Forms:
 
     def _define(self, op: Op) -> list[Polynomial]:
         own, args = Polynomial.of(op), [self.exact(arg) for arg in op.args]
-        if op.opcode in (ops.QUOT, ops.SHR) and (count := args[1].constant) is not None:
-            divisor = count if op.opcode is ops.QUOT else 1 << count
+        if op.opcode in (ops.QUOT, ops.FLOOR_DIV, ops.SHR) and (count := args[1].constant) is not None:
+            divisor = 1 << count if op.opcode is ops.SHR else count
             return [args[0] - own * divisor, own * divisor + (divisor - 1) - args[0]]
         if op.opcode is ops.REM:
             return [args[1] - own - 1, args[0] - own]
+        if op.opcode is ops.MOD and op.args[1].low >= 0:
+            return [args[1] - own - 1]
         if op.opcode is ops.AND:
             # The mask goes first, as a divisor does: it is what an array indexed by this is sized by.
             return [form - own for form, arg in zip(args, op.args, strict=True) if arg.low >= 0][::-1]

@@ -14,6 +14,7 @@ from hatch_kernels.compiler.ir.tree import (
     Op,
     bodies_of,
     has_effect,
+    walk,
 )
 from hatch_kernels.compiler.passes.check_elimination import CheckAnalysis
 from hatch_kernels.compiler.passes.loop_analysis import is_convergent, loops_in, trip_count
@@ -28,6 +29,17 @@ _UNBOUNDED = 10**9
 _MATHS_COST = 12
 _LONG_FUNCTIONS = ("sin", "cos", "tan", "pow", "fmod", "remainder", "tgamma", "lgamma")  # they hold loops
 _USUAL_COPIES = 8  # what LLVM makes of a small loop of unknown length
+
+
+def rarely_run(body: Body) -> Body:
+    """Keep its loops from being unrolled, so that it is short and does not set the register count.
+
+    A loop of constant length may have to unroll all the same, to keep a local array in registers.
+    """
+    for each in walk(body):
+        if isinstance(each, Loop) and each.unroll is None and trip_count(each) is None:
+            each.unroll = 1
+    return body
 
 
 def limit_short_loops(body: Body, analysis: CheckAnalysis) -> None:
@@ -106,7 +118,7 @@ def _weight(node: Node, origins: Origins) -> int:
         return 64 if isinstance(node, If | Guard | Guards) else 0
     if node.opcode is not ops.CALL and has_effect(node, Effect.READS | Effect.WRITES) and node.args:
         return 1 if all(space_of(root) == "local" for root in origins.roots(node.args[0])) else 12
-    if node.opcode in (ops.QUOT, ops.REM) and not isinstance(node.args[1], Const):
+    if node.opcode in ops.DIVISIONS and not isinstance(node.args[1], Const):
         return 64
     if function := _library_function(node):
         return 256 if function in _LONG_FUNCTIONS else 48

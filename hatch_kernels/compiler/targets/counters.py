@@ -21,19 +21,14 @@ class Count:
     def __init__(self, builder: ir.IRBuilder, counter: Counter, *values: ir.Value) -> None:
         self.builder = builder
         self.counter = counter
-        self.type = INT if _holds(I32, counter) else LONG
+        self.type = INT if counter.fits_i32 or _holds(I32, counter) else LONG
         self.start, self.stop, self.step = (builder.trunc(value, self.type) for value in values)
-        self.wide_start, _, self.wide_step = values
 
     def enter(self, head: ir.Block) -> None:
         before = self.builder.block
         with self.builder.goto_block(head):
             self.current = self.builder.phi(self.type)
-            # Of a widened phi that may be negative, LLVM makes a loop whose iterations it cannot count.
-            self.wide = self.builder.phi(LONG) if self.type is INT and self.counter.index.low < 0 else None
         self.current.add_incoming(self.start, before)
-        if self.wide:
-            self.wide.add_incoming(self.wide_start, before)
 
     def by_direction(self, rising: ir.Value, falling: ir.Value) -> ir.Value:
         step = self.counter.step
@@ -45,16 +40,14 @@ class Count:
         """The index as an i64, and whether it is still in the range."""
         builder = self.builder
         inside = self.by_direction(*(builder.icmp_signed(side, self.current, self.stop) for side in "<>"))
-        return self.wide or builder.sext(self.current, LONG), inside
+        return builder.sext(self.current, LONG), inside
 
     def advance(self) -> None:
         builder, current, stop, step = self.builder, self.current, self.stop, self.step
-        if _holds(I64, self.counter):
+        if self.type is INT or _holds(I64, self.counter):
             following = builder.add(current, step, flags=["nsw"])
         else:  # stepping past the end could wrap, so the last step lands on it
             left = self.by_direction(builder.sub(stop, current), builder.sub(current, stop))
             more = builder.icmp_unsigned(">", left, self.by_direction(step, builder.neg(step)))
             following = builder.select(more, builder.add(current, step), stop)
         current.add_incoming(following, builder.block)
-        if self.wide:
-            self.wide.add_incoming(builder.add(self.wide, self.wide_step, flags=["nsw"]), builder.block)

@@ -27,6 +27,8 @@ def lower_operation(dialect: Dialect, builder: ir.IRBuilder, op: Op, args: list[
             )
         case ops.QUOT | ops.REM | ops.AND | ops.OR | ops.XOR:
             return getattr(builder, _INTEGER[op.opcode])(*args)
+        case ops.FLOOR_DIV | ops.MOD:
+            return _floored(builder, op, *args)
         case ops.SHR:
             return (builder.ashr if signed else builder.lshr)(*args)
         case ops.NEG:
@@ -95,6 +97,19 @@ def store(builder: ir.IRBuilder, pointer: ir.Value, type: Type, value: ir.Value)
     return builder.store(
         value, builder.bitcast(pointer, value.type.as_pointer()), llvm_ir.size_in_memory(type)
     )
+
+
+def _floored(builder: ir.IRBuilder, op: Op, a: ir.Value, b: ir.Value) -> ir.Value:
+    """A negative quotient is ~(~a / b), once b is positive. Unsigned, no case of it overflows."""
+    zero, dividend, divisor = a.type(0), a, b
+    is_negative = builder.icmp_signed("<", a, zero)
+    if op.args[1].low < 0:
+        flips = builder.icmp_signed("<", b, zero)
+        is_negative = builder.select(flips, builder.icmp_signed(">", a, zero), is_negative)
+        dividend, divisor = (builder.select(flips, builder.neg(x), x) for x in (a, b))
+    sign = builder.sext(is_negative, a.type)
+    quotient = builder.xor(builder.udiv(builder.xor(dividend, sign), divisor), sign)
+    return quotient if op.opcode is ops.FLOOR_DIV else builder.sub(a, builder.mul(quotient, b))
 
 
 def _compare(builder: ir.IRBuilder, symbol: str, type: Type, args: list[ir.Value]) -> ir.Value:

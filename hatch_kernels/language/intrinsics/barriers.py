@@ -2,7 +2,7 @@
 
 from hatch_kernels.language.intrinsics.cpu_state import AT_BARRIER, wait
 from hatch_kernels.language.intrinsics.primitives import polls
-from hatch_kernels.language.intrinsics.table import Llvm, Ptx, intrinsic
+from hatch_kernels.language.intrinsics.table import BARRIER, Llvm, Ptx, intrinsic
 from hatch_kernels.language.scalars import i32, u32
 
 __all__ = [
@@ -13,13 +13,13 @@ __all__ = [
 _STUCK = "some threads of the block wait at this barrier while others wait elsewhere"
 
 
-@intrinsic(Llvm("llvm.nvvm.barrier0"))
+@intrinsic(Llvm("llvm.nvvm.barrier0", BARRIER))
 def syncthreads() -> None:
     """Wait for every thread of the block that has not returned."""
     wait(AT_BARRIER, 0, _STUCK)
 
 
-@intrinsic(Llvm("llvm.nvvm.barrier0.popc"))
+@intrinsic(Llvm("llvm.nvvm.barrier0.popc", BARRIER))
 def _count(vote: i32) -> i32:
     return i32(wait(AT_BARRIER, vote, _STUCK))
 

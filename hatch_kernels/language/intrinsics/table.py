@@ -31,10 +31,12 @@ class Effect(enum.Flag):
     WRITES = enum.auto()
     CONVERGENT = enum.auto()  # it involves other threads, which must reach the same copy of it
     OUTPUT = enum.auto()
-    ANY = READS | WRITES | CONVERGENT | OUTPUT
+    ACQUIRES = enum.auto()  # after it, a thread may see what another kernel or the host has written meanwhile
+    BARRIER = READS | WRITES | CONVERGENT | OUTPUT
+    ANY = BARRIER | ACQUIRES
 
 
-PURE, CONVERGENT = Effect.PURE, Effect.CONVERGENT
+PURE, CONVERGENT, BARRIER = Effect.PURE, Effect.CONVERGENT, Effect.BARRIER
 
 
 @dataclass(frozen=True)

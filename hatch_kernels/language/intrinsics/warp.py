@@ -12,7 +12,7 @@ from hatch_kernels.language.intrinsics.primitives import (
     this_thread,
     to_bits,
 )
-from hatch_kernels.language.intrinsics.table import CONVERGENT, Llvm, Ptx, intrinsic
+from hatch_kernels.language.intrinsics.table import BARRIER, CONVERGENT, Llvm, Ptx, intrinsic
 from hatch_kernels.language.intrinsics.threads import laneid
 from hatch_kernels.language.scalars import u32, u64
 
@@ -47,7 +47,7 @@ def _lanes_with(operation: int, mask: int, value: int, wanted: int) -> int:
     return found
 
 
-@intrinsic(Llvm("llvm.nvvm.bar.warp.sync"))
+@intrinsic(Llvm("llvm.nvvm.bar.warp.sync", BARRIER))
 def syncwarp(mask: u32 = FULL) -> None:
     """Wait for the lanes in the mask."""
     _exchange(_SYNC, mask, 0)

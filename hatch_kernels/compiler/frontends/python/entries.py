@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from hatch_kernels.compiler.assembly.units import plan_for
 from hatch_kernels.compiler.frontends.python.infer.context import Scope
 from hatch_kernels.compiler.frontends.python.infer.typer import type_entry
 from hatch_kernels.compiler.frontends.python.resolve.exports import FAST_SUFFIX
 from hatch_kernels.compiler.frontends.python.resolve.signatures import Signature
-from hatch_kernels.compiler.ir.cloning import Cloner
 from hatch_kernels.compiler.ir.tree import Function, checks_in
 from hatch_kernels.compiler.passes import optimise
 from hatch_kernels.compiler.passes.memory_uses import Uses, record_uses
 from hatch_kernels.compiler.records import Options
 from hatch_kernels.compiler.targets.entries import TypedEntry
-from hatch_kernels.manifest import Architecture, Entry, FastBody, lay_out_arguments
+from hatch_kernels.manifest import Architecture, Check, Entry, FastBody, lay_out_arguments
 
 
 def typed_entry(symbol: str, signature: Signature, scope: Scope, options: Options) -> TypedEntry:
@@ -32,9 +29,7 @@ def typed_entry(symbol: str, signature: Signature, scope: Scope, options: Option
     uses = Uses()
     for tree in trees:
         record_uses(tree.body, signature.parameters, uses)
-        tree.fast = replace(tree, body=Cloner().body(tree.body))
-        optimise(tree, signature.parameters, signature.contract)
-        optimise(tree.fast, signature.parameters, signature.contract)
+    assumed = [optimise(tree, signature.parameters, signature.contract) for tree in trees]
     parameters = tuple(
         parameter._replace(
             writes=k in uses.written,
@@ -43,10 +38,23 @@ def typed_entry(symbol: str, signature: Signature, scope: Scope, options: Option
         )
         for k, parameter in enumerate(signature.parameters)
     )
-    slots = lay_out_arguments(parameters, can_fail=any(checks_in(tree.body) for tree in {*gpu.values()}))
-    checks = tuple(dict.fromkeys(check for tree in trees for check in checks_in(tree.body)))
+    slots = lay_out_arguments(parameters, can_fail=any(map(_checks, {*gpu.values()})))
+    checks = tuple(dict.fromkeys(check for tree in trees for check in _checks(tree)))
     min_sm = str(signature.min_sm) if signature.min_sm else None
     obstacle = cpu.cpu_obstacle if cpu else None
-    fast = FastBody(symbol + FAST_SUFFIX, (("<=", ("grid", 0), ("number", 2**20)),))
+    fast = _joined(symbol + FAST_SUFFIX, assumed)
     record = Entry(symbol, parameters, slots, signature.contract, min_sm, checks, obstacle, fast)
     return TypedEntry(signature.name, record, plan, gpu, None if obstacle else cpu)
+
+
+def _checks(tree: Function) -> list[Check]:
+    return checks_in(tree.body) + (checks_in(tree.fast.body) if tree.fast else [])
+
+
+def _joined(symbol: str, assumed: list[FastBody]) -> FastBody:
+    """One record serves every target."""
+    conditions, aligned, disjoint = (
+        tuple(dict.fromkeys(item for items in column for item in items))
+        for column in zip(*(each[1:] for each in assumed), strict=True)
+    )
+    return FastBody(symbol, conditions, aligned, disjoint)

@@ -48,6 +48,10 @@ class GpuDialect(Dialect):
         self.arguments = dict(zip(entry.slots, function.args, strict=True))
         for position, (slot, argument) in enumerate(self.arguments.items()):
             self.describe_argument(argument, slot)
+            if slot.part == "data":
+                argument.attributes.align = typed.aligned.get(slot.parameter, 0)
+                if slot.parameter in typed.unaliased:
+                    argument.add_attribute("noalias")
             if slot.align > PARAMETER_ALIGN:
                 self.aligned[f"{entry.symbol}_param_{position}"] = slot.align
         builder = ir.IRBuilder(function.append_basic_block())

@@ -163,16 +163,20 @@ def divide(cx: Context, a: Integer, b: Integer) -> tuple[Item, Item]:
         rest = build.integer(ops.AND, build.resize(low_bits(a), type), b.value - 1)
         return _shift_right(cx, a, Const(U64, b.value.bit_length() - 1), type), rest
 
+    if type is I64 and isinstance(a, Value) and isinstance(b, Value):
+        if not cx.checks or is_const(b, 0):  # LLVM would take the division by zero to be unreachable
+            b = build.select(build.compare("==", b, 0), 1, b)
+        pair = (ops.QUOT, ops.REM) if min(a.low, b.low) >= 0 else (ops.FLOOR_DIV, ops.MOD)
+        return build.integer(pair[0], a, b), build.integer(pair[1], a, b)
+
     # On magnitudes no case overflows. A negative quotient -(x / y) floors to ~((x - 1) / y).
     a_negative, b_negative = wide.is_negative(build, a), wide.is_negative(build, b)
     x, y = wide.magnitude(build, a, a_negative), wide.magnitude(build, b, b_negative)
     a_positive = compare(cx, ">", a, literal(0))
     negative = build.any(build.all(a_negative, build.negate(b_negative)), build.all(b_negative, a_positive))
     x = build.bounded(build.integer(ops.SUB, x, build.resize(negative, U64)), 0, x.high)
-    if not cx.checks or y.high == 0:  # LLVM would take the division by zero to be unreachable
+    if not cx.checks or y.high == 0:
         y = build.select(build.compare("==", y, 0), 1, y)
-    narrow = U32 if max(x.high, y.high) <= U32.high else U64
-    x, y = build.resize(x, narrow), build.resize(y, narrow)
     size = build.integer(ops.QUOT, x, y)
     quotient = build.resize(size, type)
     if is_const(negative, 0) and is_const(b_negative, 0):
@@ -185,8 +189,6 @@ def divide(cx: Context, a: Integer, b: Integer) -> tuple[Item, Item]:
         left = build.select(negative, build.integer(ops.SUB, build.integer(ops.SUB, y, 1), left), left)
         rest = build.resize(build.bounded(left, 0, max(y.high - 1, 0)), type)
         rest = build.select(b_negative, build.integer(ops.SUB, 0, rest), rest)
-    if type is I64 and isinstance(a, Value) and isinstance(b, Value):
-        return quotient, rest
     rest_negative = build.all(b_negative, build.compare("!=", rest, 0))
     return (
         _signed(build, quotient, negative, type, fits=size.high <= I64.high),

@@ -1,0 +1,159 @@
+"""Hoists checks out of a fast body altogether: the launcher tests that they will pass in every thread.
+
+Any sufficient condition would be right, but one that everyday launches fail would send them all to the general
+body. So a check stays unless its condition is about as weak as it can be, or is one that arrays usually meet.
+"""
+
+from __future__ import annotations
+
+import enum
+import functools
+import operator
+from collections import defaultdict
+from collections.abc import Iterable
+
+from hatch_kernels.compiler.ir import ops
+from hatch_kernels.compiler.ir.tree import (
+    Body,
+    Const,
+    Guard,
+    If,
+    Jump,
+    Label,
+    Loop,
+    Op,
+    Phi,
+    Region,
+    Stop,
+    Value,
+    walk,
+)
+from hatch_kernels.compiler.ir.types import BOOL
+from hatch_kernels.compiler.passes.check_elimination import CheckAnalysis
+from hatch_kernels.compiler.passes.launch_conditions import LaunchConditions, joined
+from hatch_kernels.compiler.passes.polynomials import Polynomial
+from hatch_kernels.language.intrinsics.table import Effect
+
+
+class _Control(enum.Flag):
+    """What decides whether a check runs, besides bounds on thread indices and counters."""
+
+    NOTHING = 0
+    ARGUMENTS = enum.auto()  # the array may be a placeholder, which this launch does not use
+    DATA = enum.auto()  # the threads or iterations with the largest indices may skip it
+
+
+def hoist_checks(body: Body, analysis: CheckAnalysis, launch: LaunchConditions) -> None:
+    _Hoister(analysis, launch).visit(body, _Control.NOTHING)
+
+
+class _Hoister:
+    def __init__(self, analysis: CheckAnalysis, launch: LaunchConditions) -> None:
+        self.analysis, self.launch = analysis, launch
+        self.dense: set[Value] = set()  # counters that take every value in their range
+        self.arrivals: dict[Label, list[tuple[Jump, _Control]]] = defaultdict(list)
+        self.control_of = functools.cache(self._control_of)
+        self.is_invariant = functools.cache(self._is_invariant)
+
+    def visit(self, body: Body, control: _Control) -> None:
+        kept: Body = []
+        for node in body:
+            match node:
+                case Guard() if _Control.ARGUMENTS not in control and self._hoist(node, control):
+                    continue
+                case If(condition, then, otherwise):
+                    for arm in (then, otherwise):
+                        self.visit(arm, control | self.control_of(condition))
+                case Region(label, inner):
+                    self.visit(inner, control)
+                    if label and _can_leave(inner, label):
+                        control = _union(each for _, each in self.arrivals[label]) | control
+                case Loop(label, _, inner, _, counter):
+                    if counter and counter.step.low == counter.step.high in (1, -1):
+                        self.dense.add(counter.index)
+                    self.visit(inner, control | _Control.DATA if _can_leave(inner, label) else control)
+                    self.visit(counter.done if counter else [], control)
+                case Jump(label):
+                    self.arrivals[label].append((node, control))
+            kept.append(node)
+        body[:] = kept
+
+    def _hoist(self, guard: Guard, control: _Control) -> bool:
+        check, prover = self.analysis.unproven[guard], self.analysis.prover
+        facts = tuple(fact for fact in check.facts if fact not in prover.from_guards)
+        choices: dict[tuple[Polynomial, ...], None] = {}
+        is_likely = False
+        for goals in check.needs:
+            found = prover.all_residues(goals, facts, self._is_fixed)
+            is_tight = not control and all(map(self._is_dense, goals))
+            for forms in found:
+                if not any(prover.proves(form * -1 - 1, check.facts) for form in forms):
+                    choices[tuple(dict.fromkeys(form.tightened() for form in forms))] = None
+                    is_likely |= is_tight or all(self._is_usual(form, control) for form in forms)
+        if not is_likely:
+            return False
+        # What every choice asks is tested once, and often other checks have asked it too.
+        common = [form for form in next(iter(choices)) if all(form in forms for forms in choices)]
+        rests = [[self.launch.not_negative(f) for f in forms if f not in common] for forms in choices]
+        for form in common:
+            self.launch.require(self.launch.not_negative(form))
+        if all(rests):
+            self.launch.require(joined("or", (joined("and", terms) for terms in rests)))
+        return True
+
+    def _is_fixed(self, value: Value) -> bool:
+        return self.launch.term(value) is not None
+
+    def _is_dense(self, form: Polynomial) -> bool:
+        """Whether all that varies in it takes every value between its bounds."""
+        return all(
+            atom in self.dense or self._is_fixed(atom) or getattr(atom, "opcode", None) is ops.STATE
+            for atom in form.atoms
+        )
+
+    def _is_usual(self, form: Polynomial, control: _Control) -> bool:
+        """Whether it asks no more than that one size reach a product of others, as `m * n <= len(a)` does."""
+        asked = [monomial for monomial, factor in form.terms.items() if factor < 0]
+        asks_grid = any(str(getattr(atom, "info", "")).startswith("nctaid") for atom in form.atoms)
+        return len(asked) <= 1 and not (asks_grid and control)
+
+    def _control_of(self, condition: Value) -> _Control:
+        if isinstance(condition, Const):
+            return _Control.NOTHING
+        if self.is_invariant(condition):
+            return _Control.ARGUMENTS
+        if isinstance(condition, Op) and condition.opcode is ops.COMPARE:
+            a, b = condition.args
+            if not a.type.is_integer or condition.info in ("==", "!="):
+                return _Control.DATA
+            gap = self.analysis.forms.exact(a) - self.analysis.forms.exact(b)
+            has_unit_step = any(
+                abs(f) == 1 and len(m) == 1 and not self._is_fixed(m[0]) for m, f in gap.terms.items()
+            )
+            return _Control.NOTHING if has_unit_step and self._is_dense(gap) else _Control.DATA
+        if isinstance(condition, Op) and condition.args and all(arg.type is BOOL for arg in condition.args):
+            return _union(map(self.control_of, condition.args))
+        if isinstance(condition, Phi) and condition.label not in self.analysis.loops:  # `a and b`
+            position = condition.label.phis.index(condition)
+            paths = self.arrivals[condition.label]
+            return _union(control | self.control_of(jump.values[position]) for jump, control in paths)
+        return _Control.DATA
+
+    def _is_invariant(self, value: Value) -> bool:
+        if isinstance(value, Const) or self._is_fixed(value):
+            return True
+        if not isinstance(value, Op) or value.opcode is ops.STATE:
+            return False
+        reads_argument = value.opcode is ops.LOAD and getattr(value.args[0], "info", None) is not None
+        return (value.effects is Effect.PURE or reads_argument) and all(map(self.is_invariant, value.args))
+
+
+def _union(controls: Iterable[_Control]) -> _Control:
+    return functools.reduce(operator.or_, controls, _Control.NOTHING)
+
+
+def _can_leave(body: Body, label: Label) -> bool:
+    """Whether a thread can leave the body other than for the label."""
+    nodes = list(walk(body))
+    own = {label, *(node.label for node in nodes if isinstance(node, Region | Loop))}
+    return any(isinstance(node, Stop) or (isinstance(node, Jump) and node.label not in own) for node in nodes)

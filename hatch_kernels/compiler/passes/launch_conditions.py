@@ -1,0 +1,150 @@
+"""Collects what a fast body assumes, as terms that the launcher tests."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Sequence
+
+from hatch_kernels.compiler.ir import ops
+from hatch_kernels.compiler.ir.builder import bounds_of
+from hatch_kernels.compiler.ir.structs import field_at
+from hatch_kernels.compiler.ir.tree import Const, Op, Value
+from hatch_kernels.compiler.ir.types import BOOL, I64
+from hatch_kernels.compiler.passes.polynomials import Polynomial
+from hatch_kernels.manifest import Parameter, Slot, Term
+
+SMALL = 2**31 - 2**24
+"""The largest magnitude of a size or an index. What is left of an i32 takes any modest addition."""
+
+_OPERATORS = {
+    ops.ADD: "+", ops.SUB: "-", ops.MUL: "*", ops.QUOT: "//", ops.REM: "%", ops.FLOOR_DIV: "//", ops.MOD: "%",
+    ops.AND: "&", ops.OR: "|", ops.XOR: "^", ops.SHL: "<<", ops.SHR: ">>", ops.SELECT: "if",
+}  # fmt: skip
+_SHAPES = {"nctaid": "grid", "ntid": "block"}
+_MAX_TERM = 60  # operators. Each use spells a term again, so shared operands could double it at each step.
+
+
+def number(value: int) -> Term:
+    return ("number", value)
+
+
+def joined(operator: str, terms: Iterable[Term]) -> Term:
+    return functools.reduce(lambda a, b: (operator, a, b), terms)
+
+
+class LaunchConditions:
+    """A value is launch-invariant if it has a term: the host can then compute it, in exact integers."""
+
+    def __init__(self, parameters: Sequence[Parameter]) -> None:
+        self.parameters = parameters
+        self._required: dict[Term, None] = {}
+        self._small: dict[Polynomial, None] = {}
+        self._terms: dict[Value, Term | None] = {}
+        self._atoms: dict[Term, Value] = {}
+
+    def term(self, value: Value) -> Term | None:
+        if value not in self._terms:
+            self._terms[value] = self.unwrapped(value) if _is_exact(value) else None
+        return self._terms[value]
+
+    def unwrapped(self, value: Value) -> Term | None:
+        """What it would be if its own operation did not wrap."""
+        if not value.type.is_integer or not isinstance(value, Op | Const):
+            return None
+        if isinstance(value, Const):
+            return number(value.value)
+        if value.opcode in (ops.ARGUMENT, ops.STATE, ops.LOAD):
+            return self._input(value)
+        if value.opcode not in ops.ANALYSED or (value.opcode in ops.DIVISIONS and value.args[1].low < 1):
+            return None
+        if value.opcode in (ops.SHL, ops.SHR) and not 0 <= value.args[1].low <= value.args[1].high < 64:
+            return None
+        operands = [term for arg in value.args if (term := self.term(arg))]
+        if len(operands) < len(value.args) or sum(map(_size, operands)) > _MAX_TERM:
+            return None
+        if value.opcode in (ops.COPY, ops.CONVERT):
+            return operands[0]
+        return (value.info if value.opcode is ops.COMPARE else _OPERATORS[value.opcode], *operands)
+
+    def _input(self, op: Op) -> Term | None:
+        if op.opcode is ops.STATE:
+            register, _, axis = op.info.partition(".")
+            return (_SHAPES[register], "xyz".index(axis)) if register in _SHAPES else None
+        if op.opcode is ops.ARGUMENT:
+            slot: Slot = op.info
+            return (slot.part, slot.parameter) if slot.part == "value" else slot[1::-1] + (slot.axis,)
+        pointer, offset = op.args[0], 0
+        while isinstance(pointer, Op) and pointer.opcode is ops.OFFSET and isinstance(pointer.args[1], Const):
+            pointer, offset = pointer.args[0], offset + pointer.args[1].low * pointer.info
+        if not isinstance(pointer, Op) or pointer.opcode is not ops.ARGUMENT or pointer.info.part != "value":
+            return None
+        path = field_at(self.parameters[pointer.info.parameter].type, offset, op.type.name)
+        return ("value", pointer.info.parameter, *path) if path else None
+
+    def assume(self, value: Value, low: int, high: int) -> None:
+        """Give a launch-invariant value these bounds, which also show that it has not wrapped."""
+        term = self._terms[value] = self.unwrapped(value)
+        assert term
+        before = _unwrapped_bounds(value)
+        low, high = max(low, value.type.low), min(high, value.type.high)
+        if before[0] < low:
+            self.require(("<=", number(low), term))
+        if before[1] > high == SMALL:
+            self.require_small(self.atom(term))
+        elif before[1] > high:
+            self.require(("<=", term, number(high)))
+        value.low, value.high = max(low, before[0]), min(high, before[1])
+
+    def atom(self, term: Term) -> Polynomial:
+        """Stands for the term, in the forms that `require_small` takes."""
+        if term not in self._atoms:
+            self._atoms[term] = atom = Value(I64)
+            self._terms[atom] = term
+        return Polynomial.of(self._atoms[term])
+
+    def require(self, condition: Term) -> None:
+        self._required[condition] = None
+
+    def require_small(self, form: Polynomial) -> None:
+        """Unless the form is one atom, none of its atoms or factors may be negative."""
+        self._small[form] = None
+
+    def sum_of(self, form: Polynomial) -> Term:
+        products = []
+        for monomial, factor in sorted(form.terms.items(), key=lambda item: -len(item[0])):
+            terms = [term for atom in monomial if (term := self.term(atom))]
+            assert len(terms) == len(monomial)
+            products.append(joined("*", terms if factor == 1 and terms else [*terms, number(factor)]))
+        return joined("+", products or [number(0)])
+
+    def not_negative(self, form: Polynomial) -> Term:
+        less, more = (Polynomial(t for t in (form * sign).terms.items() if t[1] > 0) for sign in (-1, 1))
+        return ("<=", self.sum_of(less), self.sum_of(more))
+
+    def conditions(self) -> tuple[Term, ...]:
+        """Of the forms that must be small, only those that no other one exceeds."""
+        largest: list[Polynomial] = []
+        for form in sorted(self._small, key=lambda form: -sum(form.terms.values())):
+            if not any(all(other.terms.get(m, 0) >= f for m, f in form.terms.items()) for other in largest):
+                largest.append(form)
+        return (*self._required, *(("<=", self.sum_of(form), number(SMALL)) for form in largest))
+
+
+def _unwrapped_bounds(value: Value) -> tuple[int, int]:
+    if _is_exact(value):
+        return value.low, value.high
+    assert isinstance(value, Op)
+    operands = [(arg.low, arg.high) for arg in value.args]
+    return operands[0] if value.opcode is ops.CONVERT else bounds_of(value.opcode, value.type, *operands)
+
+
+def _is_exact(value: Value) -> bool:
+    if not isinstance(value, Op) or value.type is BOOL:
+        return True
+    if value.opcode is ops.CONVERT:
+        return value.type.holds(value.args[0].low, value.args[0].high)
+    return value.opcode not in ops.INTEGER_ARITHMETIC or bool(value.info)
+
+
+def _size(term: Term) -> int:
+    return 1 + sum(_size(part) for part in term if isinstance(part, tuple))
