@@ -231,7 +231,7 @@ Term: TypeAlias = tuple[Any, ...]
     (op, a)         neg not, and f16 bf16 f32, which round to that type
     ("if", condition, a, b)
 
-A fast body's conditions may also use these:
+A fast body's conditions have no floats, no sm_count and no extent of a pointer. They may also use these:
 
     ("grid", axis)   ("block", axis)    the launch's shape, with x as axis 0
     ("stride", position, axis)          of a strided array, in elements
@@ -296,6 +296,11 @@ class Entry(NamedTuple):
     cpu_obstacle: str | None = None  # why the CPU target cannot run it
     fast: FastBody | None = None  # `symbol` is the general body, which serves every launch
 
+    @property
+    def symbols(self) -> tuple[str, ...]:
+        """Those of its bodies, the general one first."""
+        return (self.symbol, self.fast.symbol) if self.fast else (self.symbol,)
+
 
 class Kernel(NamedTuple):
     name: str
@@ -317,7 +322,7 @@ class Variable(NamedTuple):
 
 
 class Resources(NamedTuple):
-    """What ptxas reported for one entry."""
+    """What ptxas reported for one body of an entry."""
 
     registers: int
     shared_bytes: int
@@ -331,8 +336,8 @@ class Image(NamedTuple):
     kind: Literal["cubin", "ptx", "cpu"]
     target: str
     file: str
-    symbols: tuple[str, ...]  # its entries, then its variables
-    resources: tuple[Resources, ...] = ()  # for each of its entries, unless it is for the CPU
+    symbols: tuple[str, ...]  # its entries' bodies, then its variables
+    resources: tuple[Resources, ...] = ()  # for each of those bodies, unless it is for the CPU
     ptx_version: str | None = None
     crc32: int | None = None  # of the file; format 1 has none
 

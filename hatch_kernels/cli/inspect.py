@@ -23,6 +23,7 @@ from hatch_kernels.manifest import Image, Resources
 from hatch_kernels.project.build import compile_plan
 from hatch_kernels.project.reporting import say
 from hatch_kernels.project.toolkits import prepare
+from hatch_kernels.runtime.launch.bodies import needs_of
 
 _COLUMNS = {
     "target": "target",
@@ -79,26 +80,38 @@ def _records_of(artifact: Artifact) -> Iterator[dict[str, Any]]:
         if image.kind == "ptx":
             doubles |= _functions_with_f64(artifact.files[image.file].decode())
     toolkit = dict(module.tools).get("ptxas", "12")
+
+    def targets_of(symbol: str) -> list[dict[str, Any]]:
+        images = [image for image, _ in holders[symbol] if image.kind != "cpu"]
+        return [
+            {
+                "target": image.target,
+                "kind": image.kind,
+                **(resources._asdict() if resources else dict.fromkeys(Resources._fields)),
+                "oldest_driver": None if image.kind == "cpu" else oldest_driver(image, images, toolkit),
+            }
+            for image, resources in holders[symbol]
+        ]
+
     for kernel in module.kernels:
         for entry in kernel.entries:
-            images = [image for image, _ in holders[entry.symbol] if image.kind != "cpu"]
-            targets: list[dict[str, Any]] = [
-                {
-                    "target": image.target,
-                    "kind": image.kind,
-                    **(resources._asdict() if resources else dict.fromkeys(Resources._fields)),
-                    "oldest_driver": None if image.kind == "cpu" else oldest_driver(image, images, toolkit),
+            targets, fast = targets_of(entry.symbol), None
+            if entry.fast:
+                fast = {
+                    "needs": [need.text(entry) for need in needs_of(entry)],
+                    "targets": targets_of(entry.fast.symbol),
                 }
-                for image, resources in holders[entry.symbol]
-            ]
             yield {
                 "module": module.name,
                 "name": kernel.name,
                 "source": module.source,
                 "signature": ", ".join(f"{each.name}: {describe(each.type)}" for each in entry.parameters),
-                "uses_f64": entry.symbol in doubles if images else None,
+                "uses_f64": entry.symbol in doubles
+                if any(each["kind"] != "cpu" for each in targets)
+                else None,
                 "oldest_driver": min(filter(None, (each["oldest_driver"] for each in targets)), default=None),
                 "targets": targets,
+                "fast_body": fast,
             }
 
 
@@ -121,12 +134,19 @@ def _functions_with_f64(text: str) -> set[str]:
 
 def _table(entry: dict[str, Any]) -> str:
     precision = {True: ", computes in f64", False: ", no f64", None: ""}[entry["uses_f64"]]
-    rows = [list(_COLUMNS.values())]
-    rows += [["-" if each[key] is None else str(each[key]) for key in _COLUMNS] for each in entry["targets"]]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    head = [
+    lines = [
         f"{entry['module']}.{entry['name']}({entry['signature']})",
         f"  from {entry['source']}{precision}",
+        *(_rows(entry["targets"]) if entry["targets"] else ["  no code for any target"]),
     ]
-    return "\n".join([*head, *(lines if entry["targets"] else ["  no code for any target"])])
+    if (fast := entry["fast_body"]) and fast["targets"]:
+        lines += ["  fast body" + ", if:" * bool(fast["needs"]), *(f"    {need}" for need in fast["needs"])]
+        lines += _rows(fast["targets"])
+    return "\n".join(lines)
+
+
+def _rows(targets: list[dict[str, Any]]) -> list[str]:
+    rows = [list(_COLUMNS.values())]
+    rows += [["-" if each[key] is None else str(each[key]) for key in _COLUMNS] for each in targets]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

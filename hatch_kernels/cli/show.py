@@ -78,7 +78,7 @@ def _ptx(artifact: Artifact, kernel: Kernel) -> str | None:
 def _cpu_ir(artifact: Artifact, kernel: Kernel) -> str:
     import llvmlite.binding as llvm
 
-    wanted = {f"{CPU_ENTRY_PREFIX}{entry.symbol}.bc" for entry in kernel.entries}
+    wanted = {f"{CPU_ENTRY_PREFIX}{symbol}.bc" for entry in kernel.entries for symbol in entry.symbols}
     texts = []
     for image in artifact.files.values():
         with zipfile.ZipFile(io.BytesIO(image)) as archive:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import weakref
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from . import packing
 from .launch.brackets import Brackets
@@ -28,6 +28,16 @@ class Prepared:
             Launch(program, brackets, [packing.snapshot(value) for value in values]), self
         )
         self._reset()
+
+    @property
+    def body(self) -> Literal["fast", "general"]:
+        """Which of the kernel's two compiled forms it runs."""
+        return "fast" if self._reference.launch.is_fast else "general"
+
+    @property
+    def why_general(self) -> str | None:
+        """What keeps it from the fast body, if anything does."""
+        return self._reference.launch.why_general()
 
     def _reset(self) -> None:
         self._install(self._reference.run)

@@ -2,6 +2,7 @@
  *
  * Device memory is host memory, and copies happen at once. An image is text: a line of
  * "symbol static_shared_bytes parameter_size..." for each kernel, and "symbol bytes" for each variable.
+ * A kernel's line may end in "/registers", which is otherwise 32.
  * The settings below are plain globals, which tests set through ctypes. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -30,7 +31,7 @@ typedef struct { int device; } Context;
 typedef struct { Context *context; int capturing, destroyed, green; struct Graph *graph; } Stream;
 typedef struct { void *data; void (*destroy)(void *); int references; } UserObject;
 typedef struct { Context *context; char *text, *variables; } Module;
-typedef struct { Module *module; char name[200]; int shared, dynamic, count, sizes[64]; } Function;
+typedef struct { Module *module; char name[200]; int shared, dynamic, registers, count, sizes[64]; } Function;
 typedef struct { unsigned shape[7]; Stream *stream; int *attributes; unsigned count; } Config;
 typedef struct Graph { struct Graph *origin; Function *function; UserObject *kept; int destroyed, busy; char launch[LINE]; } Graph;
 typedef struct { Function *function; unsigned shape[7]; unsigned char **parameters; } Node;
@@ -249,6 +250,7 @@ int cuModuleGetFunction(Function **result, Module *module, const char *name) {
     function->module = module, strcpy(function->name, name);
     function->shared = strtol(line, &line, 10), function->dynamic = (48 << 10) - function->shared;
     while (*line == ' ') function->sizes[function->count++] = strtol(line, &line, 10);
+    function->registers = *line == '/' ? atoi(line + 1) : 32;
     return note("function %s\n", name), 0;
 }
 int cuModuleGetGlobal(char **address, size_t *size, Module *module, const char *name) {
@@ -257,9 +259,10 @@ int cuModuleGetGlobal(char **address, size_t *size, Module *module, const char *
     if (!line) return 500;
     return *address = module->variables + 256 * (line - module->text), *size = atoi(line), 0;
 }
+static int most_threads(Function *function) { return function->registers > 64 ? 65536 / function->registers : 1024; }
 int cuFuncGetAttribute(int *value, int key, Function *function) {
     ENTER(1);
-    return *value = key == 0 ? 1024 : key == 1 ? function->shared : function->dynamic, 0;
+    return *value = key == 0 ? most_threads(function) : key == 1 ? function->shared : function->dynamic, 0;
 }
 int cuFuncSetAttribute(Function *function, int key, int value) {
     ENTER(1);
@@ -268,7 +271,7 @@ int cuFuncSetAttribute(Function *function, int key, int value) {
 }
 int cuOccupancyMaxActiveBlocksPerMultiprocessor(int *count, Function *function, int threads, size_t shared) {
     ENTER(1);
-    return *count = 2048 / threads, 0;
+    return *count = 65536 / function->registers / threads, 0;
 }
 /* The map is the address, then the other arguments as 32-bit words. */
 int cuTensorMapEncodeTiled(unsigned *map, int type, unsigned rank, void *address, u64 *extents, u64 *strides,
@@ -287,7 +290,7 @@ int cuTensorMapEncodeTiled(unsigned *map, int type, unsigned rank, void *address
 static int describe(char *text, Function *function, unsigned *shape, int cooperative, unsigned char **parameters) {
     if (shape[6] > (unsigned)function->dynamic || !(shape[0] && shape[1] && shape[2])) return 1;
     u64 threads = (u64)shape[3] * shape[4] * shape[5];
-    if (!threads || threads > 1024 || shape[5] > 64 || shape[0] >> 31 || (shape[1] | shape[2]) >> 16) return 1;
+    if (!threads || threads > (u64)most_threads(function) || shape[5] > 64 || shape[0] >> 31 || (shape[1] | shape[2]) >> 16) return 1;
     text += sprintf(text, "%s %d", function->name, function->module->context->device);
     for (int i = 0; i < 7; i++) text += sprintf(text, " %u", shape[i]);
     text += sprintf(text, " %d", cooperative);

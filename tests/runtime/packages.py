@@ -27,14 +27,14 @@ def formula(text, *terms):
     return m.Formula(text, terms)
 
 
-def entry(symbol, parameters, checks=(), min_sm=None, **contract):
+def entry(symbol, parameters, checks=(), min_sm=None, fast=None, **contract):
     """A parameter named `y` or `job` is written."""
     parameters = tuple(
         kind if isinstance(kind, m.Parameter) else m.Parameter(name, kind, writes=name in ("y", "job"))
         for name, kind in parameters.items()
     )
     slots = m.lay_out_arguments(parameters, bool(checks))
-    return m.Entry(symbol, parameters, slots, m.Contract(**contract), min_sm, checks)
+    return m.Entry(symbol, parameters, slots, m.Contract(**contract), min_sm, checks, fast=fast)
 
 
 def kernel(name, parameters, doc="", **options):
@@ -149,7 +149,7 @@ TABLE = m.Variable("table", "table", F32, (2, 2))
 STATIC_SHARED = {"tiled": 1024}
 
 
-def artifact(name, kernels, variables=(), **fields):
+def artifact(name, kernels, variables=(), registers=None, **fields):
     """Images in the stand-in's text form: cubins for sm_80 and sm_90, and PTX for each lowest target."""
     entries = [each for kernel in kernels for each in kernel.entries]
     contents = {
@@ -163,13 +163,12 @@ def artifact(name, kernels, variables=(), **fields):
     for (kind, target), levels in contents.items():
         inside = [each for each in entries if each.min_sm in levels]
         lines = [f"{target}.{kind}", *(f"{each.symbol} 16" for each in variables)]
-        for each in inside:
+        bodies = {symbol: each for each in inside for symbol in each.symbols}
+        for symbol, each in bodies.items():
             sizes = (STATIC_SHARED.get(each.symbol, 0), *(slot.size for slot in each.slots))
-            lines.append(" ".join((each.symbol, *map(str, sizes))))
+            lines.append(" ".join((symbol, *map(str, sizes))) + f"/{(registers or {}).get(symbol, 32)}")
         if inside:
-            images.append(
-                m.Image(kind, target, lines[0], tuple(each.symbol for each in (*inside, *variables)))
-            )
+            images.append(m.Image(kind, target, lines[0], (*bodies, *(each.symbol for each in variables))))
             files[lines[0]] = "\n".join(lines).encode() + b"\n"
             images[-1] = images[-1]._replace(crc32=zlib.crc32(files[lines[0]]))
     fields = {"source": f"kernels/{name.replace('.', '/')}.py", "targets": ("sm_80", "sm_90"), **fields}

@@ -83,13 +83,17 @@ def check_layouts(module: Module, unit: Unit) -> None:
         for entry in kernel.entries:
             if entry.symbol not in wanted:
                 continue
-            where = f"kernel '{kernel.name}' in {module.source}"
-            if entry.symbol not in declared:
-                raise InternalError(f"the PTX for {unit.architecture} lacks {where}")
             packed = [(slot.offset, slot.size) for slot in entry.slots]
-            read = declared[entry.symbol].places
-            if packed != read:
-                raise InternalError(
-                    f"the argument layout of {where} differs from its PTX for {unit.architecture}",
-                    notes=[f"the host packs (offset, size) {packed}", f"the PTX reads {read}"],
+            for symbol in entry.symbols:
+                where = (
+                    "the fast body of " * (symbol != entry.symbol)
+                    + f"kernel '{kernel.name}' in {module.source}"
                 )
+                if symbol not in declared or symbol not in wanted:
+                    raise InternalError(f"the PTX for {unit.architecture} lacks {where}")
+                read = declared[symbol].places
+                if packed != read:
+                    raise InternalError(
+                        f"the argument layout of {where} differs from its PTX for {unit.architecture}",
+                        notes=[f"the host packs (offset, size) {packed}", f"the PTX reads {read}"],
+                    )

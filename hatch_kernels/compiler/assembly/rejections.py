@@ -18,7 +18,12 @@ def explain(
 ) -> BuildError:
     first = rejection.diagnostics[0]
     module, is_generated = translation.module, translation.ptx_author == "hatch-kernels"
-    names = {entry.symbol: kernel.name for kernel in module.kernels for entry in kernel.entries}
+    names = {
+        symbol: kernel.name
+        for kernel in module.kernels
+        for entry in kernel.entries
+        for symbol in entry.symbols
+    }
     symbol = _culprit(first, unit, names)
     subject = f"kernel '{names[symbol]}' in {source.label}" if symbol else source.label
     message = f"{subject} does not assemble for {target}"

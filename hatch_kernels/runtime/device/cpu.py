@@ -1,4 +1,4 @@
-"""Runs the CPU target: compiles each entry at its first launch, and calls the image's scheduler."""
+"""Runs the CPU target: compiles each body at its first launch, and calls the image's scheduler."""
 
 from __future__ import annotations
 
@@ -79,24 +79,30 @@ class CpuModule:
     def variable_address(self, symbol: str) -> int:
         return self._variables[symbol].address
 
-    def load(self, entry: manifest.Entry) -> None:
-        if manifest.CPU_ENTRY_PREFIX + entry.symbol in self._compiled:
+    def load(self, symbol: str) -> None:
+        if manifest.CPU_ENTRY_PREFIX + symbol in self._compiled:
             return
         with _compiling:
-            for name in (manifest.CPU_SCHEDULER, manifest.CPU_ENTRY_PREFIX + entry.symbol):
+            for name in (manifest.CPU_SCHEDULER, manifest.CPU_ENTRY_PREFIX + symbol):
                 if name not in self._compiled:
                     self._compiled[name] = _compile(self._archive.read(f"{name}.bc"), name)
 
     def launch(
-        self, entry: manifest.Entry, arguments: bytes, grid: Shape, block: Shape, shared_bytes: int
+        self,
+        entry: manifest.Entry,
+        symbol: str,
+        arguments: bytes,
+        grid: Shape,
+        block: Shape,
+        shared_bytes: int,
     ) -> tuple[manifest.Check, str] | None:
-        """Run the whole grid. If a check fails, return it with a description of where."""
-        self.load(entry)
+        """Run one body on the whole grid. If a check fails, return it with a description of where."""
+        self.load(symbol)
         schedule = _SchedulerFunction(self._compiled[manifest.CPU_SCHEDULER])
         packed = _ZeroedBytes(len(arguments))
         ctypes.memmove(packed.address, arguments, len(arguments))
         launch = _LaunchRecord(*grid, *block, shared_bytes, entry.contract.cooperative)
-        launch.step = self._compiled[manifest.CPU_ENTRY_PREFIX + entry.symbol]
+        launch.step = self._compiled[manifest.CPU_ENTRY_PREFIX + symbol]
         launch.arguments = packed.address
         launch.variables = ctypes.addressof(self._addresses)
         launch.printer = ctypes.cast(_PRINTER, ctypes.c_void_p).value

@@ -1,12 +1,13 @@
-"""A kernel's entry as loaded on one GPU: its limits, its opt-ins, and where it reports a failed check."""
+"""A kernel's entry as loaded on one GPU: its bodies' limits and opt-ins, and where they report failures."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 from ...manifest import Entry
 from . import devices, driver, failures
-from .devices import Limits
+from .devices import Current, Limits
 from .shared import state
 
 _PORTABLE_AND_MAPPED = 3
@@ -14,22 +15,19 @@ _PAGE = 4096
 _PORTABLE_CLUSTER = 8  # a larger one needs an opt-in
 
 
-class LoadedEntry:
-    """One entry, loaded on one GPU. Its device must be current for each method."""
+class LoadedBody:
+    """One function of an entry. Its device must be current to make it, and to opt in."""
 
-    def __init__(self, handle: int, ordinal: int, kernel: str, entry: Entry) -> None:
-        self.handle = handle
-        device = devices.gpu(ordinal)
-        self.limits: Limits = device.limits._replace(threads=self._attribute("MAX_THREADS_PER_BLOCK"))
+    def __init__(self, handle: int, ordinal: int, has_large_cluster: bool) -> None:
+        self.handle, self._ordinal = handle, ordinal
+        self.limits: Limits = devices.gpu(ordinal).limits._replace(
+            threads=self._attribute("MAX_THREADS_PER_BLOCK")
+        )
         self.static_shared = self._attribute("SHARED_SIZE_BYTES")
         self.dynamic_shared = self._attribute("MAX_DYNAMIC_SHARED_SIZE_BYTES")
-        if math.prod(entry.contract.cluster or ()) > _PORTABLE_CLUSTER:
+        if has_large_cluster:
             key = driver.api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
             driver.call("cuFuncSetAttribute", handle, key, 1)
-        self.failure_address = 0
-        if any(slot.part == "failure" for slot in entry.slots):
-            host, self.failure_address = _failure_word(ordinal)
-            state.watches.append(failures.Watch(host, ordinal, kernel, entry.checks))
 
     def _attribute(self, name: str) -> int:
         key = getattr(driver.api.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}")
@@ -43,9 +41,59 @@ class LoadedEntry:
             driver.call("cuFuncSetAttribute", self.handle, key, most)
             self.dynamic_shared = most
 
+    def takes_block(self, threads: int, dynamic: int) -> bool:
+        return threads <= self.limits.threads and dynamic <= self.dynamic_shared
+
     def resident_blocks(self, threads: int, dynamic: int) -> int:
-        each = driver.call("cuOccupancyMaxActiveBlocksPerMultiprocessor", self.handle, threads, dynamic)
+        with Current(self._ordinal):
+            each = driver.call("cuOccupancyMaxActiveBlocksPerMultiprocessor", self.handle, threads, dynamic)
         return int(each) * self.limits.sm_count
+
+
+class LoadedEntry:
+    """One entry, loaded on one GPU. Its limits are those of whichever body allows more.
+
+    Both bodies are loaded at once, since loading later could wait for the device, or fall inside a capture.
+    """
+
+    def __init__(self, handles: Sequence[int], ordinal: int, kernel: str, entry: Entry) -> None:
+        self._ordinal, self._is_cooperative = ordinal, entry.contract.cooperative
+        self._has_large_cluster = math.prod(entry.contract.cluster or ()) > _PORTABLE_CLUSTER
+        self.bodies = [LoadedBody(handle, ordinal, self._has_large_cluster) for handle in handles]
+        self.general, self.fast = self.bodies[0], self.bodies[-1]  # the same, if it has only one
+        self.limits = max((body.limits for body in self.bodies), key=lambda limits: limits.threads)
+        self.static_shared = min(body.static_shared for body in self.bodies)
+        # Whether the bodies take the same launches, within `limits` and `dynamic_shared`.
+        self.is_uniform = self.general.limits == self.fast.limits and not (
+            self._is_cooperative or self._has_large_cluster
+        )
+        self.failure_address = 0
+        if any(slot.part == "failure" for slot in entry.slots):
+            host, self.failure_address = _failure_word(ordinal)
+            state.watches.append(failures.Watch(host, ordinal, kernel, entry.checks))
+
+    @property
+    def dynamic_shared(self) -> int:
+        """What every body may have with no further opt-in."""
+        return min(self.general.dynamic_shared, self.fast.dynamic_shared)
+
+    def allow_shared(self, dynamic: int) -> None:
+        if dynamic > self.dynamic_shared:
+            with Current(self._ordinal):
+                for body in self.bodies:
+                    body.allow_shared(dynamic)
+
+    def fast_body_fits(self, geometry: Sequence[int]) -> bool:
+        """Whether the GPU has room for it. `geometry` is grid, block and shared bytes, which are allowed."""
+        block = math.prod(geometry[3:6]), geometry[6]
+        if not self.fast.takes_block(*block):
+            return False
+        if self._is_cooperative and math.prod(geometry[:3]) > self.fast.resident_blocks(*block):
+            return False
+        # A large cluster may fit only with several blocks on each SM.
+        if self._has_large_cluster and self.general.takes_block(*block):
+            return self.fast.resident_blocks(*block) >= self.general.resident_blocks(*block)
+        return True
 
 
 _free_words: dict[int, list[tuple[int, int]]] = {}

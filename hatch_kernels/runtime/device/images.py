@@ -77,8 +77,11 @@ class Code:
                     module = self.module_with(entry.symbol, ordinal)
                     if module is None:
                         raise self.no_code(kernel, entry.symbol, ordinal, entry.min_sm)
-                    handle = int(driver.call("cuModuleGetFunction", module, entry.symbol.encode()))
-                    self._functions[key] = LoadedEntry(handle, ordinal, kernel, entry)
+                    handles = [
+                        int(driver.call("cuModuleGetFunction", module, each.encode()))
+                        for each in entry.symbols
+                    ]
+                    self._functions[key] = LoadedEntry(handles, ordinal, kernel, entry)
         return self._functions[key]
 
     def image_with(self, symbol: str, ordinal: int) -> Image | None:

@@ -46,15 +46,16 @@ _FORMS = {
     "if": "({1} if {0} else {2})",
     **{operator: f"({{}} {operator} {{}})" for operator in _INFIX},
 }
-_INPUTS = ("value", "extent", "sm_count")
+_INPUTS = ("value", "extent", "sm_count", "stride", "grid", "block", "data", "end")
 
 
 def render(term: Term, name_of: Callable[[Term], str]) -> str:
-    """`name_of` gives the source for each input: a parameter's value, an extent, or sm_count."""
+    """`name_of` gives the source for each input, such as a parameter's value or an extent."""
     if term[0] == "number":
         return f"({term[1]!r})" if abs(term[1]) < float("inf") else f"float('{term[1]!r}')"
     if term[0] in _INPUTS:
         return name_of(term)
+    assert _FORMS[term[0]].count("{") == len(term) - 1, term  # `format` would drop the others
     return _FORMS[term[0]].format(*(render(operand, name_of) for operand in term[1:]))
 
 
@@ -87,10 +88,21 @@ def _show(term: Term, parameters: Sequence[Parameter], value: Any) -> str:
     return shown
 
 
+def spell(term: Term, parameters: Sequence[Parameter]) -> str:
+    """The term as a user would write it."""
+    import ast  # late, since most programs never need it
+
+    return ast.unparse(ast.parse(render(term, lambda each: _spell(each, parameters))))
+
+
 def _spell(term: Term, parameters: Sequence[Parameter]) -> str:
     if term[0] == "sm_count":
         return "sm_count"
+    if term[0] in ("grid", "block"):
+        return f"{term[0]}.{'xyz'[term[1]]}"
     name, kind = parameters[term[1]][:2]
+    if term[0] == "stride":
+        return f"{name}.stride({term[2]})"
     if term[0] == "value":
         return ".".join((name, *term[2:]))
     return f"{name}.shape[{term[2]}]" if isinstance(kind, Array) and kind.ndim > 1 else f"len({name})"

@@ -58,6 +58,10 @@ def key_for(geometry: Sequence[int], stream: int, cooperative: bool, arguments: 
     return _CONFIG.pack(*geometry, stream, *attributes) + arguments
 
 
+def geometry_of(key: bytes) -> tuple[int, ...]:
+    return _CONFIG.unpack_from(key)[:7]
+
+
 def stream_of(key: bytes) -> int:
     return int.from_bytes(key[STREAM_OFFSET : STREAM_OFFSET + 8], "little")
 

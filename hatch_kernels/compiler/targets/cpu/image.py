@@ -10,7 +10,7 @@ from hatch_kernels.manifest import Image, Module
 
 
 def pack(module: Module, members: Mapping[str, bytes]) -> tuple[Image, bytes]:
-    """A launch reads only its own kernel's member."""
+    """A launch reads only its own body's member."""
     data = io.BytesIO()
     with zipfile.ZipFile(data, "w") as archive:
         for name, bitcode in members.items():
@@ -18,7 +18,10 @@ def pack(module: Module, members: Mapping[str, bytes]) -> tuple[Image, bytes]:
             member.create_system = 3  # the same bytes from every build machine
             archive.writestr(member, bitcode)
     entries = [entry for kernel in module.kernels for entry in kernel.entries if not entry.cpu_obstacle]
-    symbols = (*(entry.symbol for entry in entries), *(variable.symbol for variable in module.variables))
+    symbols = (
+        *(each for entry in entries for each in entry.symbols),
+        *(variable.symbol for variable in module.variables),
+    )
     return Image("cpu", "cpu", f"{module.name}.cpu.zip", symbols), data.getvalue()
 
 

@@ -21,7 +21,7 @@ from ..brackets import NO_BRACKETS
 from ..geometry import GeometryWriter
 from ..reference.arguments import CheckedArguments
 from ..reference.launches import Launch
-from . import readers
+from . import choice, readers
 from .readers import BufferReader, ViewReader
 from .writer import LaunchWriter
 
@@ -34,6 +34,7 @@ def signature(launch: Launch) -> tuple[object, ...] | None:
     arrays = [id(each.array) for each in launch.checked.values if isinstance(each, View) and each.framework]
     return (
         *(launch.entry.symbol, launch.ordinal, launch.switched, launch.function.dynamic_shared),
+        launch.has_choice,
         *(launch.brackets.parts, *frameworks.with_streams()),
         tuple(map(arrays.index, arrays)),  # which of them are one array
         *(*launch.checked.holders, *map(type, launch.values)),
@@ -65,7 +66,7 @@ class _CallWriter(LaunchWriter, GeometryWriter):
     """If all its checks pass, the function has packed a `key`. If it has to order streams, it has `views`."""
 
     def __init__(self, launch: Launch, miss: Callable[..., None]) -> None:
-        super().__init__(launch, miss)
+        super().__init__(launch, miss, launch.has_choice)
         self.bracketed = launch.brackets is not NO_BRACKETS
         self.arrays: dict[int, ArrayReader] = {}  # for the branch being written
         self.words: dict[tuple[int, str, int], tuple[str, str]] = {}  # a slot's struct code and source
@@ -84,9 +85,11 @@ class _CallWriter(LaunchWriter, GeometryWriter):
         self.line("except Exception: pass")
         self.line(f"if key is None: return {fallback}")
         self.line("if on_hit: on_hit()")
-        # Addresses are checked last, because a key that has a graph is known to have valid ones.
+        # These come last, because a key that has a graph is known to have valid addresses, and its body.
         valid = self._valid_addresses(arrays)
-        self.line(f"if views: return ordered(key, queue, views) if {valid} else {fallback}")
+        if self.launch.has_choice:
+            valid = choice.source(self.launch, valid)
+        self.line(f"if views: return ordered(body, key, queue, views) if {valid} else {fallback}")
         self.submit(
             [each.operand for each in arrays.values() if not isinstance(each, ViewReader)], fallback, valid
         )

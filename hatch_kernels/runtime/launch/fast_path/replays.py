@@ -2,7 +2,7 @@
 
 The driver queues such a graph in half the time of a launch, or in two thirds if its arguments have to be
 set first. A new grid would cost more than a launch. So a graph serves one `key`, which is all of a launch's
-bytes, or else one `setup`: any value that tells apart grids, blocks, shared bytes and streams.
+bytes, or else one body and `setup`: any value that tells apart grids, blocks, shared bytes and streams.
 """
 
 from __future__ import annotations
@@ -11,10 +11,12 @@ import ctypes
 import functools
 import itertools
 import os
+from collections.abc import Sequence
 from typing import Any
 
 from ...device import devices, driver, queues
 from ...device.devices import Current
+from ...device.functions import LoadedBody
 from ...errors import DriverError
 from .. import frames
 from ..reference.launches import Launch
@@ -29,26 +31,51 @@ _MOST_BYTES = 2048
 # The end of each fast path. It is source, and not a method, to save a call. A graph or a frame is
 # taken out while it is in use, so that no other thread or signal handler can reach it. If any step
 # with a graph fails, the kernel is launched without it, and only that result counts.
+# `body` is a BodyLauncher: a global if there is no choice, and otherwise set by `valid`.
 SUBMIT = """\
 replay = replays.pop(key, None)
 if replay is not None:
     skip = stream not in uncapturable and (replay.ask(*replay.question) or replay.answer[0])
-    code = as_kernel(key) if skip or replay.launch(*replay.where) else 0
+    code = replay.body.as_kernel(key) if skip or replay.launch(*replay.where) else 0
     replays[key] = replay
 elif not ({valid}):
     return {fallback}
 else:
-    replay = replays.pop(setup, None)
+    replay = body.replays.pop(setup, None)
     if replay is None:
-        code = as_kernel(key)
+        code = body.as_kernel(key)
     else:
         replay.head[:] = key
         skip = stream not in uncapturable and (replay.ask(*replay.question) or replay.answer[0])
-        code = as_kernel(key) if skip or replay.update(*replay.change) or replay.launch(*replay.where) else 0
-        replays[setup] = replay
+        failed = skip or replay.update(*replay.change) or replay.launch(*replay.where)
+        code = body.as_kernel(key) if failed else 0
+        body.replays[setup] = replay
     if is_sampled() and not code:
-        count(key, setup)
+        count(key, setup, body)
 """
+
+
+class BodyLauncher:
+    """Launches one function from its keys, with no graph. It holds the function's graphs by setup."""
+
+    __slots__ = ("_spare", "new_frame", "replays")
+
+    def __init__(self, launch: Launch, body: LoadedBody) -> None:
+        call = frames.launch_call(launch.ordinal, launch.switched)
+        self.new_frame = functools.partial(frames.LaunchFrame, launch.entry.slots, body.handle, call)
+        self._spare: list[frames.LaunchFrame] = []
+        self.replays: dict[object, Replay] = {}
+
+    def as_kernel(self, key: bytes) -> int:
+        """Returns the driver's result."""
+        try:
+            frame = self._spare.pop()
+        except IndexError:
+            frame = self.new_frame()
+        frame.head[:] = key
+        code = frame.launch()
+        self._spare.append(frame)
+        return code
 
 
 class Replay:
@@ -59,7 +86,20 @@ class Replay:
     driver function, with its arguments in a tuple: that calls it faster than a `partial` does.
     """
 
-    __slots__ = ("__weakref__", "answer", "ask", "change", "head", "launch", "question", "update", "where")
+    body: BodyLauncher  # only if it serves a key, since the body holds the others
+
+    __slots__ = (
+        "__weakref__",
+        "answer",
+        "ask",
+        "body",
+        "change",
+        "head",
+        "launch",
+        "question",
+        "update",
+        "where",
+    )
 
     def __init__(self, ordinal: int, frame: frames.LaunchFrame, key: bytes) -> None:
         self.head = frame.head
@@ -81,16 +121,11 @@ class Replay:
 
 
 class Replays:
-    """Launches one function from its keys, and makes graphs for those that recur."""
+    """Makes graphs for the launches that recur."""
 
-    def __init__(self, launch: Launch) -> None:
-        assert launch.function is not None
-        call = frames.launch_call(launch.ordinal, launch.switched)
-        self._new_frame = functools.partial(
-            frames.LaunchFrame, launch.entry.slots, launch.function.handle, call
-        )
-        self._spare: list[frames.LaunchFrame] = []
-        self._ready: dict[object, Replay] = {}  # by key or by setup
+    def __init__(self, launch: Launch, bodies: Sequence[BodyLauncher]) -> None:
+        self._by_key: dict[object, Replay] = {}
+        self._tables = [self._by_key, *(body.replays for body in bodies)]
         self._counts: dict[object, int] = {}
         self._ordinal = launch.ordinal
         is_debugged = os.environ.get("CUDA_LAUNCH_BLOCKING") == "1"
@@ -101,49 +136,40 @@ class Replays:
         """The globals of SUBMIT."""
         is_sampled = itertools.cycle([False] * (_SAMPLED - 1) + [True]).__next__
         return {
-            "replays": self._ready,
+            "replays": self._by_key,
             "uncapturable": queues.uncapturable,
-            "as_kernel": self.as_kernel,
             "is_sampled": is_sampled,
-            "count": self._count,
+            "count": self.count,
         }
 
-    def as_kernel(self, key: bytes) -> int:
-        """Launch it with no graph, and return the driver's result."""
-        try:
-            frame = self._spare.pop()
-        except IndexError:
-            frame = self._new_frame()
-        frame.head[:] = key
-        code = frame.launch()
-        self._spare.append(frame)
-        return code
-
-    def _count(self, key: bytes, setup: object) -> None:
+    def count(self, key: bytes, setup: object, body: BodyLauncher) -> None:
         """Note a sampled launch that succeeded."""
-        counts = self._counts
+        counts, group = self._counts, (body, setup)
         counts[key] = repeats = counts.get(key, 0) + 1
         if repeats == self._needed:
-            counts.pop(setup, None)  # these launches no longer count towards a graph to update
-            self._learn(key, key)
-        elif setup not in self._ready:
-            counts[setup] = repeats = counts.get(setup, 0) + 1
-            if repeats == self._needed:
-                self._learn(setup, key)
+            counts.pop(group, None)  # these launches no longer count towards a graph to update
+            if replay := self._learn(key, body):
+                replay.body = body
+                self._by_key[key] = replay
+        elif setup not in body.replays:
+            counts[group] = repeats = counts.get(group, 0) + 1
+            if repeats == self._needed and (replay := self._learn(key, body)):
+                body.replays[setup] = replay
         if len(counts) > _MOST_COUNTED:
             counts.clear()
 
-    def _learn(self, served: object, key: bytes) -> None:
+    def _learn(self, key: bytes, body: BodyLauncher) -> Replay | None:
         try:
             if len(key) > _MOST_BYTES or not self._takes_graphs(frames.stream_of(key)):
-                return
-            if len(self._ready) >= _MOST_GRAPHS:
-                self._ready.clear()
-                self._counts.clear()
+                return None
+            if sum(map(len, self._tables)) >= _MOST_GRAPHS:
+                for table in (*self._tables, self._counts):
+                    table.clear()
                 self._needed *= 2  # so that a program with many launches stops paying for graphs
-            self._ready[served] = Replay(self._ordinal, self._new_frame(), key)
+            return Replay(self._ordinal, body.new_frame(), key)
         except DriverError:
             self._needed = 0  # the launch itself succeeded, and later ones need no graph
+            return None
 
     def _takes_graphs(self, stream: int) -> bool:
         if stream in (queues.LEGACY, queues.PER_THREAD):  # these name no one stream

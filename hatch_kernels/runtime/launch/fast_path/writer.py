@@ -14,28 +14,33 @@ from ...interop.codegen import FunctionBuilder
 from ...interop.views import View
 from .. import frames, ordering, stream_choice
 from ..reference.launches import Launch
-from . import replays
+from . import choice, replays
 
 
 class LaunchWriter(FunctionBuilder):
     """For a function named `launch`. Its global `miss` takes the calls that it does not."""
 
-    def __init__(self, launch: Launch, miss: Callable[..., None]) -> None:
+    def __init__(self, launch: Launch, miss: Callable[..., None], has_choice: bool = False) -> None:
+        """With no choice, every launch runs the body that this one did."""
         super().__init__()
         self.launch = launch
         self.loaded = frameworks.with_streams()
         action = f"launching {launch.program.kernel.name}"
-        graphs = replays.Replays(launch)
+        assert launch.function is not None
+        loaded = launch.function.bodies if has_choice else [launch.body]
+        bodies = [replays.BodyLauncher(launch, each) for each in loaded]
+        graphs = replays.Replays(launch, bodies)
 
         def check(code: int) -> None:
             if code not in frames.WRONG_CONTEXT:  # the reference path switches to the right one
                 raise driver.error_for(code, action)
 
-        def ordered(key: bytes, queue: Queue, views: Sequence[View]) -> None:
-            ordering.submit(queue, views, lambda: driver.check(graphs.as_kernel(key), action))
+        def ordered(body: replays.BodyLauncher, key: bytes, queue: Queue, views: Sequence[View]) -> None:
+            ordering.submit(queue, views, lambda: driver.check(body.as_kernel(key), action))
 
         self.names |= {
             **graphs.names(),
+            **(choice.names(launch, bodies[0], bodies[1], graphs) if has_choice else {"body": bodies[0]}),
             "choose": stream_choice.choose,
             "ordered": ordered,
             "given": state.given.get,

@@ -8,13 +8,13 @@ from typing import Any
 
 from ....manifest import Entry, Kernel, Term
 from ...device import devices, driver
-from ...device.devices import CPU, Current, Limits
-from ...device.functions import LoadedEntry
+from ...device.devices import CPU, Limits
+from ...device.functions import LoadedBody, LoadedEntry
 from ...device.images import Code
 from ...device.queues import Queue
 from ...errors import KernelError, check_error
 from ...interop import frameworks, intake
-from .. import frames, ordering, stream_choice
+from .. import bodies, frames, ordering, stream_choice
 from ..brackets import Brackets
 from . import arguments
 from .geometry import compile_geometry
@@ -29,6 +29,12 @@ class Program:
         self.code = code
         self.selector = Selector(kernel)
         self._geometries: dict[tuple[object, ...], Any] = {}
+        self._tests: dict[str, bodies.BodyTest] = {}
+
+    def body_test(self, entry: Entry) -> bodies.BodyTest:
+        if entry.symbol not in self._tests:
+            self._tests[entry.symbol] = bodies.BodyTest(entry)
+        return self._tests[entry.symbol]
 
     def geometry(self, entry: Entry, brackets: Brackets, limits: Limits, static_shared: int) -> Any:
         key = entry.symbol, brackets.parts, limits, static_shared
@@ -43,7 +49,8 @@ class Program:
                 if insist or not entry.min_sm or self.code.image_with(entry.symbol, ordinal):
                     self.code.function(self.kernel.name, entry, ordinal)
             elif not entry.cpu_obstacle:
-                self.code.cpu(self.kernel.name).load(entry)
+                for symbol in entry.symbols:
+                    self.code.cpu(self.kernel.name).load(symbol)
             elif insist:
                 raise KernelError(f"{self.kernel.name} cannot run on the CPU: {entry.cpu_obstacle}")
 
@@ -73,14 +80,48 @@ class Launch:
             self.function = program.code.function(name, self.entry, self.ordinal)
             limits, static_shared = self.function.limits, self.function.static_shared
 
-        def value_of(term: Term) -> Any:
-            return limits.sm_count if term[0] == "sm_count" else self.checked.value_of(term)
-
-        self.geometry = program.geometry(self.entry, brackets, limits, static_shared)(value_of, *brackets)
+        self.geometry = self._geometry_within(limits, static_shared)
         self.grid, self.block, self.shared_bytes = self.geometry[:3], self.geometry[3:6], self.geometry[6]
         self.packed = self.checked.pack(self.function.failure_address if self.function else 0)
         if self.function:
-            self._ready(self.function)
+            self.function.allow_shared(self.shared_bytes)
+        self.forced = bodies.forced_general()
+        self.has_choice = bool(self.entry.fast and not self.forced)
+        self._obstacle = self._obstacle_to_fast_body()
+        self.is_fast = self._obstacle is None
+        if self.function and not self.is_fast and all(self.grid):
+            self._refuse_if_too_large(self.function.general)
+
+    def _geometry_within(self, limits: Limits, static_shared: int) -> Any:
+        def value_of(term: Term) -> Any:
+            return limits.sm_count if term[0] == "sm_count" else self.checked.value_of(term)
+
+        return self.program.geometry(self.entry, self.brackets, limits, static_shared)(
+            value_of, *self.brackets
+        )
+
+    def _obstacle_to_fast_body(self) -> bodies.Need | str | None:
+        if not self.has_choice:
+            return self.forced if self.entry.fast else "the kernel has no fast body"
+        if not all(self.grid):
+            return "the grid is empty"
+        if need := self.program.body_test(self.entry).first_unmet(self.key()):
+            return need
+        if self.function and not self.function.fast_body_fits(self.geometry):
+            return (
+                f"the GPU has no room for the fast body with the grid {self.grid} and the block {self.block}"
+            )
+        return None
+
+    def why_general(self) -> str | None:
+        if isinstance(self._obstacle, bodies.Need):
+            return self.program.body_test(self.entry).explain(self._obstacle, self.key())
+        return self._obstacle
+
+    @property
+    def body(self) -> LoadedBody:
+        assert self.function is not None
+        return self.function.fast if self.is_fast else self.function.general
 
     def _refuse_tracer(self) -> None:
         name = self.program.kernel.name
@@ -105,20 +146,18 @@ class Launch:
         if self.entry.cpu_obstacle:
             raise KernelError(f"{name} cannot run on the CPU: {self.entry.cpu_obstacle}")
 
-    def _ready(self, function: LoadedEntry) -> None:
+    def _refuse_if_too_large(self, body: LoadedBody) -> None:
         grid, block, shared = self.grid, self.block, self.shared_bytes
-        if shared <= function.dynamic_shared and not self.entry.contract.cooperative:
-            return
-        with Current(self.ordinal):
-            function.allow_shared(shared)
-            if self.entry.contract.cooperative:
-                most = function.resident_blocks(math.prod(block), shared)
-                if math.prod(grid) > most:
-                    raise ValueError(
-                        f"{self.program.kernel.name}: a cooperative launch needs all its "
-                        f"{math.prod(grid)} blocks running at once, "
-                        f"and {devices.label(self.ordinal)} holds {most} of shape {block}"
-                    )
+        if not body.takes_block(math.prod(block), shared):  # though the other body would
+            self._geometry_within(body.limits, body.static_shared)
+        if self.entry.contract.cooperative:
+            most = body.resident_blocks(math.prod(block), shared)
+            if math.prod(grid) > most:
+                raise ValueError(
+                    f"{self.program.kernel.name}: a cooperative launch needs all its "
+                    f"{math.prod(grid)} blocks running at once, "
+                    f"and {devices.label(self.ordinal)} holds {most} of shape {block}"
+                )
 
     def note_context(self) -> None:
         self.switched = driver.call("cuCtxGetCurrent") != devices.gpu(self.ordinal).context
@@ -142,15 +181,19 @@ class Launch:
             ordering.submit(self.queue, self.views, work, self.checked.refuse_tracked)
 
     def _on_gpu(self) -> None:
-        assert self.function is not None
-        frame = frames.LaunchFrame(self.entry.slots, self.function.handle, driver.raw("cuLaunchKernelEx"))
+        frame = frames.LaunchFrame(self.entry.slots, self.body.handle, driver.raw("cuLaunchKernelEx"))
         frame.head[:] = self.key()
         driver.check(frame.launch(), f"launching {self.program.kernel.name}")
 
     def _on_cpu(self) -> None:
         name = self.program.kernel.name
         failure = self.program.code.cpu(name).launch(
-            self.entry, self.packed, self.grid, self.block, self.shared_bytes
+            self.entry,
+            self.entry.symbols[self.is_fast],
+            self.packed,
+            self.grid,
+            self.block,
+            self.shared_bytes,
         )
         if failure:
             raise check_error(name, *failure)
