@@ -280,7 +280,9 @@ class FastBody(NamedTuple):
 
     symbol: str
     conditions: tuple[Term, ...] = ()  # over integers and bools
-    aligned: tuple[tuple[int, int], ...] = ()  # an array's position, and what its address is a multiple of
+    aligned: tuple[
+        tuple[int, int], ...
+    ] = ()  # an array's position, and a power of 2 that divides its address
     disjoint: tuple[tuple[int, int], ...] = ()  # the positions of two contiguous arrays that share no byte
 
 

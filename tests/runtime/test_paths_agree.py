@@ -1,6 +1,9 @@
 """The fast path accepts and refuses what the reference path does, and gives the driver the same launch."""
 
+import itertools
 import math
+import operator
+import struct
 from collections import Counter
 
 import numpy as np
@@ -56,7 +59,8 @@ COUNTS = [
 ]
 RULES = ["n != 5", "len(y) <= n + 8", "0 < a <= 2.5", "len(y) % 2 == 0"]
 GRIDS = [4, 2, 0, (2, 3), (2, 65536), 2**31, (0, 2**20)]
-BLOCKS = [32, (8, 4), 0, 1025, (1, 1, 65), (64, 32)]
+BLOCKS = [32, (8, 4), 1024, 0, 1025, (1, 1, 65), (64, 32)]
+CODES = {"bool": "?", "i8": "b", "i32": "i", "i64": "q", "u8": "B", "u32": "I", "u64": "Q"}
 FLAWS = [
     "offset",
     "transposed",
@@ -77,9 +81,78 @@ def mostly(usual, *others):
     return st.sampled_from([usual] * 3 * len(others) + list(others))
 
 
+OPERATORS = {
+    "+": operator.add, "-": operator.sub, "*": operator.mul, "//": operator.floordiv, "%": operator.mod,
+    "<=": operator.le, "<": operator.lt, "==": operator.eq, "!=": operator.ne, "min": min, "max": max,
+    "neg": operator.neg, "not": operator.not_, "and": operator.and_, "or": operator.or_,
+}  # fmt: skip
+
+
 @st.composite
-def kernels(draw):
-    extras = draw(st.lists(ARRAYS | OTHERS, max_size=3))
+def fast_bodies(draw, parameters):
+    """Most conditions hold for the usual arguments, and fail for some others."""
+    n = "value", [each.name for each in parameters].index("n")
+    zero, four, threads = ("number", 0), ("number", 4), ("*", ("grid", 0), ("block", 0))
+    arrays = {i: each.type for i, each in enumerate(parameters) if isinstance(each.type, m.Array)}
+    choices = [
+        [("<", ("neg", n), zero), ("==", ("%", ("//", ("number", 16), n), four), zero)],
+        [("or", ("<=", n, four), ("<", threads, ("min", n, four)))],
+        [("<=", ("+", threads, ("block", 1)), ("number", 129))],
+        [("and", ("<", ("grid", 1), four), ("!=", ("grid", 0), ("number", 2)))],
+    ]
+    for i, kind in arrays.items():
+        choices.append([("==", ("max", ("-", ("extent", i, 0), four), zero), zero)])
+        choices.append([("not", ("<", ("extent", i, 0), four))])
+        choices += [[("==", ("stride", i, kind.ndim - 1), ("number", 1))]] * 2 * kind.strided
+    for i, (_, kind, *_) in enumerate(parameters):
+        if isinstance(kind, m.Scalar) and kind.name in CODES:
+            choices.append([("==", ("value", i), four if i == n[1] else ("number", 1))])
+    conditions = itertools.chain(*draw(st.lists(st.sampled_from(choices), max_size=3)))
+    aligned = [(i, 16) for i in arrays if draw(st.booleans())]
+    pairs = itertools.combinations((i for i, kind in arrays.items() if not kind.strided), 2)
+    return m.FastBody("k_fast", tuple(conditions), tuple(aligned), tuple(pairs))
+
+
+def unmet_by(entry, launch):
+    """Which kind of need fails, worked out afresh from what the driver was given."""
+    raw = {slot[:3]: bytes_ for slot, bytes_ in zip(entry.slots, launch.parameters, strict=True)}
+
+    def word(position, part, axis=0):
+        code = CODES[entry.parameters[position].type.name] if part == "value" else "q"
+        return struct.unpack(code, raw[position, part, axis])[0]
+
+    def value(term):
+        head, *rest = term
+        if head in OPERATORS:
+            return OPERATORS[head](*map(value, rest))
+        if head in ("grid", "block"):
+            return getattr(launch, head)[rest[0]]
+        return rest[0] if head == "number" else word(rest[0], head, *rest[1:])
+
+    def bytes_of(position):
+        size = math.prod(
+            word(position, "extent", axis) for axis in range(entry.parameters[position].type.ndim)
+        )
+        return set(range(word(position, "data"), word(position, "data") + 4 * size))
+
+    if not all(map(value, entry.fast.conditions)):
+        return "condition"
+    if any(word(position, "data") % align for position, align in entry.fast.aligned):
+        return "aligned"
+    return "disjoint" if any(bytes_of(a) & bytes_of(b) for a, b in entry.fast.disjoint) else None
+
+
+def move_beside(array, other, gap):
+    address = other.data.ptr if isinstance(other, fakes.CuPyArray) else other.address
+    if isinstance(array, fakes.CuPyArray):
+        array.data.ptr = address + gap
+    elif isinstance(array, fakes.Tensor):
+        array.address = address + gap
+
+
+@st.composite
+def kernels(draw, has_two_bodies):
+    extras = draw(st.lists(ARRAYS | OTHERS, max_size=3)) + [packages.VECTOR] * 2 * has_two_bodies
     kinds = {"y": draw(ARRAYS), "n": I32, "a": F32, **{f"x{i}": kind for i, kind in enumerate(extras)}}
     writes = {name: isinstance(kinds[name], m.Array | m.Pointer) and draw(st.booleans()) for name in kinds}
     parameters = {
@@ -94,8 +167,9 @@ def kernels(draw):
     contract = parse_contract([*parameters.values()], {}, **texts)
     block = draw(st.sampled_from([(32, 1, 1), None]))
     contract = contract._replace(block=block, cluster=draw(mostly(None, (2, 1, 1))))
+    fast = draw(fast_bodies([*parameters.values()])) if has_two_bodies else None
     return packages.kernel(
-        "k", parameters, checks=packages.CHECKS * draw(st.booleans()), **contract._asdict()
+        "k", parameters, fast=fast, checks=packages.CHECKS * draw(st.booleans()), **contract._asdict()
     )
 
 
@@ -169,7 +243,8 @@ def outcome(driver, launcher, brackets, values):
 
 
 @pytest.mark.parametrize("has_guard", [False, True])
-def test_random_signatures_and_arguments(driver, has_guard):
+@pytest.mark.parametrize("has_two_bodies", [False, True])
+def test_random_signatures_and_arguments(driver, has_guard, has_two_bodies):
     driver.use_device(0)
     torch, cupy, tally = fakes.install_torch(), fakes.install_cupy(), Counter()
     side, ours, start = driver.new_stream(), runtime.Stream(), Launch.__init__
@@ -179,9 +254,10 @@ def test_random_signatures_and_arguments(driver, has_guard):
         Torch.tensor_guard, libraries = staticmethod(fakes.tensor_guard), ["torch"] * 4 + libraries
 
     @settings(max_examples=100, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
-    @given(kernels(), st.data())
+    @given(kernels(has_two_bodies), st.data())
     def agree(kernel, data):
-        artifact, parameters = packages.artifact("demo", [kernel]), kernel.entries[0].parameters
+        (entry,), heavy = kernel.entries, data.draw(st.sampled_from([None, *kernel.entries[0].symbols]))
+        artifact, parameters = packages.artifact("demo", [kernel], registers={heavy: 128}), entry.parameters
         program = Program(kernel, Code(artifact.module, lambda file, _: artifact.files[file]))
         warm, owners = launcher_of(program), [data.draw(st.sampled_from(libraries)) for _ in parameters]
         usual = data.draw(
@@ -193,6 +269,9 @@ def test_random_signatures_and_arguments(driver, has_guard):
                 draw_argument(draw if each == changed else None, driver, each.type, owner, each.name)
                 for each, owner in zip(parameters, owners, strict=True)
             ]
+            if draw and entry.fast and entry.fast.disjoint and not draw(st.integers(0, 2)):
+                moved, other = draw(st.permutations(draw(st.sampled_from(entry.fast.disjoint))))
+                move_beside(values[moved], values[other], draw(st.sampled_from([0, 4, 12, 16, -12, -16, 48])))
             brackets, torch.current, cupy.current = usual, 0, 0
             if draw and not changed:
                 torch.current, cupy.current = draw(mostly(0, side)), draw(mostly(0, side))
@@ -202,6 +281,15 @@ def test_random_signatures_and_arguments(driver, has_guard):
             expected, before = outcome(driver, launcher_of(program), brackets, values), tally["reference"]
             assert outcome(driver, warm, brackets, values) == expected
             tally.update(["fast" if tally["reference"] == before else type(expected).__name__])
+            for launch in expected if entry.fast and isinstance(expected, list) else ():
+                unmet = unmet_by(entry, launch)
+                fits = heavy != "k_fast" or math.prod(launch.block) <= 512
+                assert launch.symbol == ("k_fast" if fits and not unmet else "k")
+                tally.update([f"unmet: {unmet}"] * (tally["reference"] == before))
+                for _ in range(13):  # so that the choice is remembered
+                    assert outcome(driver, warm, brackets, values) == expected
 
     agree()
     assert tally["fast"] > 250 and tally["tuple"] > 100, tally  # a tuple is a refusal
+    if has_two_bodies:
+        assert all(tally[f"unmet: {each}"] > 5 for each in ("condition", "aligned", "disjoint", None)), tally

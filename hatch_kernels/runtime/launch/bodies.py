@@ -1,21 +1,22 @@
 """Tests whether a launch may run an entry's fast body.
 
-Every path tests the launch's `key`, which is the very bytes that the kernel gets. So the verdict cannot
-disagree with the arguments, and whatever was made for a key may be used again for the same key.
+Every path tests numbers that are in the launch's `key`, which is the very bytes that the kernel gets. So
+whatever was made for a key, such as a graph, may be used again for the same key.
 """
 
 from __future__ import annotations
 
-import itertools
 import os
 import struct
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
 
-from ...manifest import Entry, Fixed, Formula, Term, packed_size, size_of
+from ...manifest import Entry, Fixed, Formula, Term, size_of
 from .. import scalars
 from ..interop.codegen import FunctionBuilder
 from . import formulas, frames
+
+Numbers: TypeAlias = tuple[int, ...]
 
 _SWITCH = "HATCH_KERNELS_BODY"
 
@@ -47,7 +48,7 @@ def needs_of(entry: Entry) -> list[Need]:
         return []
     needs = [Need(term) for term in fast.conditions]
     for position, align in fast.aligned:
-        term = "not", ("%", ("data", position), ("number", align))
+        term = "not", ("&", ("data", position), ("number", align - 1))
         needs.append(Need(term, f"{parameters[position].name} is aligned to {align} bytes"))
     for a, b in fast.disjoint:
         apart = "or", ("<=", ("end", a), ("data", b)), ("<=", ("end", b), ("data", a))
@@ -58,41 +59,37 @@ def needs_of(entry: Entry) -> list[Need]:
 
 
 class BodyTest:
-    """For an entry with a fast body. `first_unmet(key)` is one of its needs, or None if the launch meets all.
+    """For an entry with a fast body. It reads all of a key's addresses, and the numbers that a need does.
 
-    `facts_of(key)` leaves out the numbers that no need reads, so that it recurs even when they change.
+    `first_unmet(numbers_of(key))` is one of the needs, or None if the launch meets them all.
     """
 
     def __init__(self, entry: Entry) -> None:
         self._entry = entry
-        self._places = {(slot.parameter, slot.part, slot.axis): slot.offset for slot in entry.slots}
-        self._fields: dict[int, str] = {}  # the struct code of each number that is read, by its offset
+        self._places = {slot[:3]: frames.ARGUMENTS_OFFSET + slot.offset for slot in entry.slots}
+        self._codes = {offset: "Q" for (_, part, _), offset in self._places.items() if part == "data"}
         self._ends: dict[str, str] = {}
-        self.first_unmet: Callable[[bytes], Need | None] = self._write(needs_of(entry))
-        self.facts_of: Callable[[bytes], object] = struct.Struct("".join(self._facts())).unpack
+        tests = [(formulas.render(need.term, self._input), need) for need in needs_of(entry)]
+        self.fields = sorted(self._codes.items())  # each number's offset in the key, and its struct code
+        self._variables = [f"w{offset}" for offset, _ in self.fields]
+        layout = "<"
+        for offset, code in self.fields:
+            layout += f"{offset - struct.calcsize(layout)}x{code}"
+        self.numbers_of: Callable[[bytes], Numbers] = struct.Struct(layout).unpack_from
+        self.first_unmet: Callable[[Numbers], Need | None] = self._write(tests)
 
     def explain(self, need: Need, key: bytes) -> str:
-        def value_of(term: Term) -> Any:
-            return eval(self._input(term), numbers)
-
-        fields = self._fields.items()
-        numbers = {f"w{at}": struct.unpack_from(f"<{code}", key, at)[0] for at, code in fields}
-        values = (
-            ""
-            if need.words
-            else formulas.explain(Formula("", (need.term,)), self._entry.parameters, value_of)
+        numbers = dict(zip(self._variables, self.numbers_of(key), strict=True))
+        shown = Formula("", () if need.words else (need.term,))
+        values = formulas.explain(
+            shown, self._entry.parameters, lambda term: eval(self._input(term), numbers)
         )
         return f"the fast body needs that {need.text(self._entry)}{values}"
 
-    def _write(self, needs: list[Need]) -> Any:
-        tests = [(formulas.render(need.term, self._input), need) for need in needs]
-        layout = "<"
-        for offset, code in sorted(self._fields.items()):
-            layout += f"{offset - struct.calcsize(layout)}x{code}"
+    def _write(self, tests: list[tuple[str, Need]]) -> Any:
         writer = FunctionBuilder()
-        writer.open("def first_unmet(key)")
-        numbers = ", ".join(f"w{offset}" for offset in sorted(self._fields))
-        writer.line(f"[{numbers}] = {writer.name(struct.Struct(layout).unpack_from)}(key)")
+        writer.open("def first_unmet(numbers)")
+        writer.line(f"[{', '.join(self._variables)}] = numbers")
         for name, source in self._ends.items():
             writer.line(f"{name} = {source}")
         for test, need in tests:
@@ -113,27 +110,16 @@ class BodyTest:
             nbytes = " * ".join([*sizes, str(size_of(kind.element))])
             self._ends[f"end{position}"] = f"{self._input(('data', position))} + {nbytes}"
             return f"end{position}"
-        offset = (
-            frames.ARGUMENTS_OFFSET + self._places[position, part, rest[0] if rest and part != "value" else 0]
-        )
+        if part == "data":
+            return self._read(self._places[position, part, 0], "Q")
         if part != "value":
-            return self._read(offset, "Q" if part == "data" else "q")
+            return self._read(self._places[position, part, rest[0]], "q")
+        offset = self._places[position, part, 0]
         for name in rest:
             _, kind, within = next(field for field in kind.fields if field.name == name)
             offset += within
         return self._read(offset, scalars.CODES[kind.name])
 
     def _read(self, offset: int, code: str) -> str:
-        self._fields[offset] = code
+        self._codes[offset] = code
         return f"w{offset}"
-
-    def _facts(self) -> Iterator[str]:
-        """A struct layout that takes the bytes to keep in as few runs as it can."""
-        slots = self._entry.slots
-        kept = [True] * frames.ARGUMENTS_OFFSET
-        for slot, end in zip(slots, [*(slot.offset for slot in slots[1:]), packed_size(slots)], strict=False):
-            kept += [slot.part not in ("value", "failure")] * (end - slot.offset)
-        for offset, code in self._fields.items():
-            size = struct.calcsize(f"<{code}")
-            kept[offset : offset + size] = [True] * size
-        return (f"{len(list(run))}{'s' if keep else 'x'}" for keep, run in itertools.groupby(kept))

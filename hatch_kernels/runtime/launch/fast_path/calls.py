@@ -21,7 +21,7 @@ from ..brackets import NO_BRACKETS
 from ..geometry import GeometryWriter
 from ..reference.arguments import CheckedArguments
 from ..reference.launches import Launch
-from . import choice, readers
+from . import readers
 from .readers import BufferReader, ViewReader
 from .writer import LaunchWriter
 
@@ -87,8 +87,8 @@ class _CallWriter(LaunchWriter, GeometryWriter):
         self.line("if on_hit: on_hit()")
         # These come last, because a key that has a graph is known to have valid addresses, and its body.
         valid = self._valid_addresses(arrays)
-        if self.launch.has_choice:
-            valid = choice.source(self.launch, valid)
+        if self.choice:
+            valid = self.choice.body_source(valid)
         self.line(f"if views: return ordered(body, key, queue, views) if {valid} else {fallback}")
         self.submit(
             [each.operand for each in arrays.values() if not isinstance(each, ViewReader)], fallback, valid
@@ -293,6 +293,8 @@ class _CallWriter(LaunchWriter, GeometryWriter):
             code, source = self.words[slot.parameter, slot.part, slot.axis]
             fields.append((frames.ARGUMENTS_OFFSET + slot.offset, code, source))
         self.line(f"key = {self._packing_call(fields)}")
+        if self.choice:
+            self.line(f"facts = {self.choice.facts_source(fields)}")
 
     def _packing_call(self, fields: list[tuple[int, str, str]]) -> str:
         """Each field is an offset, a struct code and a source. Runs of constants are packed now, as one."""

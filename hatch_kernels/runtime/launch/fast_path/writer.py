@@ -14,7 +14,8 @@ from ...interop.codegen import FunctionBuilder
 from ...interop.views import View
 from .. import frames, ordering, stream_choice
 from ..reference.launches import Launch
-from . import choice, replays
+from . import replays
+from .choice import BodyChoice
 
 
 class LaunchWriter(FunctionBuilder):
@@ -30,6 +31,7 @@ class LaunchWriter(FunctionBuilder):
         loaded = launch.function.bodies if has_choice else [launch.body]
         bodies = [replays.BodyLauncher(launch, each) for each in loaded]
         graphs = replays.Replays(launch, bodies)
+        self.choice = BodyChoice(launch, bodies, graphs) if has_choice else None
 
         def check(code: int) -> None:
             if code not in frames.WRONG_CONTEXT:  # the reference path switches to the right one
@@ -40,7 +42,7 @@ class LaunchWriter(FunctionBuilder):
 
         self.names |= {
             **graphs.names(),
-            **(choice.names(launch, bodies[0], bodies[1], graphs) if has_choice else {"body": bodies[0]}),
+            **(self.choice.names() if self.choice else {"body": bodies[0]}),
             "choose": stream_choice.choose,
             "ordered": ordered,
             "given": state.given.get,

@@ -105,7 +105,8 @@ class Launch:
             return self.forced if self.entry.fast else "the kernel has no fast body"
         if not all(self.grid):
             return "the grid is empty"
-        if need := self.program.body_test(self.entry).first_unmet(self.key()):
+        test = self.program.body_test(self.entry)
+        if need := test.first_unmet(test.numbers_of(self.key())):
             return need
         if self.function and not self.function.fast_body_fits(self.geometry):
             return (
