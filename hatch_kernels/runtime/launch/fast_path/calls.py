@@ -34,6 +34,7 @@ def signature(launch: Launch) -> tuple[object, ...] | None:
     arrays = [id(each.array) for each in launch.checked.values if isinstance(each, View) and each.framework]
     return (
         *(launch.entry.symbol, launch.ordinal, launch.switched, launch.function.dynamic_shared),
+        launch.has_choice,
         *(launch.brackets.parts, *frameworks.with_streams()),
         tuple(map(arrays.index, arrays)),  # which of them are one array
         *(*launch.checked.holders, *map(type, launch.values)),
@@ -65,7 +66,7 @@ class _CallWriter(LaunchWriter, GeometryWriter):
     """If all its checks pass, the function has packed a `key`. If it has to order streams, it has `views`."""
 
     def __init__(self, launch: Launch, miss: Callable[..., None]) -> None:
-        super().__init__(launch, miss)
+        super().__init__(launch, miss, launch.has_choice)
         self.bracketed = launch.brackets is not NO_BRACKETS
         self.arrays: dict[int, ArrayReader] = {}  # for the branch being written
         self.words: dict[tuple[int, str, int], tuple[str, str]] = {}  # a slot's struct code and source
@@ -84,9 +85,11 @@ class _CallWriter(LaunchWriter, GeometryWriter):
         self.line("except Exception: pass")
         self.line(f"if key is None: return {fallback}")
         self.line("if on_hit: on_hit()")
-        # Addresses are checked last, because a key that has a graph is known to have valid ones.
+        # These come last, because a key that has a graph is known to have valid addresses, and its body.
         valid = self._valid_addresses(arrays)
-        self.line(f"if views: return ordered(key, queue, views) if {valid} else {fallback}")
+        if self.choice:
+            valid = self.choice.body_source(valid)
+        self.line(f"if views: return ordered(body, key, queue, views) if {valid} else {fallback}")
         self.submit(
             [each.operand for each in arrays.values() if not isinstance(each, ViewReader)], fallback, valid
         )
@@ -290,6 +293,8 @@ class _CallWriter(LaunchWriter, GeometryWriter):
             code, source = self.words[slot.parameter, slot.part, slot.axis]
             fields.append((frames.ARGUMENTS_OFFSET + slot.offset, code, source))
         self.line(f"key = {self._packing_call(fields)}")
+        if self.choice:
+            self.line(f"facts = {self.choice.facts_source(fields)}")
 
     def _packing_call(self, fields: list[tuple[int, str, str]]) -> str:
         """Each field is an offset, a struct code and a source. Runs of constants are packed now, as one."""
