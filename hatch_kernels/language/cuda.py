@@ -4,6 +4,7 @@ from hatch_kernels.language.intrinsics import atomic as atomic
 from hatch_kernels.language.intrinsics import cg as cg
 from hatch_kernels.language.intrinsics import cluster as cluster
 from hatch_kernels.language.intrinsics import cp_async as cp_async
+from hatch_kernels.language.intrinsics import packed as packed
 from hatch_kernels.language.intrinsics import tma as tma
 from hatch_kernels.language.intrinsics.barriers import *
 from hatch_kernels.language.intrinsics.bits import *
@@ -13,6 +14,7 @@ from hatch_kernels.language.intrinsics.maths import *
 from hatch_kernels.language.intrinsics.mbarrier import *
 from hatch_kernels.language.intrinsics.memory import *
 from hatch_kernels.language.intrinsics.threads import *
+from hatch_kernels.language.intrinsics.vectors import *
 from hatch_kernels.language.intrinsics.warp import *
 
 

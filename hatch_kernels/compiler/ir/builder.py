@@ -70,7 +70,11 @@ class Builder:
         return op
 
     def call(self, call: Call, types: Sequence[Type], *args: Value) -> tuple[Value, ...]:
-        op = self.emit(ops.CALL, types[0] if len(types) == 1 else VOID, *args, info=call)
+        return self.several(ops.CALL, types, *args, info=call)
+
+    def several(self, opcode: Opcode, types: Sequence[Type], *args: Value, info: Any) -> tuple[Value, ...]:
+        """Emit an operation that may have any number of results."""
+        op = self.emit(opcode, types[0] if len(types) == 1 else VOID, *args, info=info)
         op.several = tuple(Result(type, op) for type in types if len(types) > 1)
         return op.results
 

@@ -49,9 +49,13 @@ GLOBAL_ADDRESS = Opcode("global_address", 1)
 SHARED_ADDRESS = Opcode("shared_address", 1)  # info: the alignment that its storage must have
 TILE = Opcode("tile", 2, 0)  # tensor map, tile; info: the Tile. It records a use, and makes no code.
 
+# The info of a load or a store is None, or PTX's cache operator if it is of global memory.
 LOAD = Opcode("load", 1, 1, _READS)
-VOLATILE_LOAD = Opcode("volatile_load", 1, 1, _READS)
 STORE = Opcode("store", 2, 0, _WRITES, written=0)  # pointer, value
+# These move 1, 2 or 4 neighbours of one type, and are aligned to the size of them all.
+WIDE_LOAD = Opcode("wide_load", 1, None, _READS)
+WIDE_STORE = Opcode("wide_store", None, 0, _WRITES, written=0)  # pointer, *values
+VOLATILE_LOAD = Opcode("volatile_load", 1, None, _READS)  # either kind of load
 ATOMIC = Opcode("atomic", 2, 1, _READS | _WRITES, written=0)  # pointer, value; info: the operation
 COMPARE_AND_SWAP = Opcode("compare_and_swap", 3, 1, _READS | _WRITES, written=0)  # pointer, expected, value
 CALL = Opcode("call", None, None, None)  # info: the Call, of an intrinsic or of inline PTX

@@ -107,6 +107,7 @@ class Result(Value):
 class Call(NamedTuple):
     lowering: Lowering
     written: tuple[int, ...] = ()  # the positions of the operands that it may write through
+    tied: int = 0  # this many of the last results are in the registers of as many last operands
 
 
 @dataclass(eq=False)
@@ -211,7 +212,7 @@ class Function:
     body: Body
     slots: tuple[Slot, ...]  # without the failure slot
     span: Span
-    uses_sm: bool  # whether another architecture could give another tree
+    uses_sm: bool  # whether a newer architecture could give another tree
     cpu_obstacle: str | None
     polls: bool  # whether one of its loops may wait for another block
     fast: Function | None = None  # the same for launches that meet the entry's `FastBody`

@@ -59,8 +59,10 @@ def lower_operation(dialect: Dialect, builder: ir.IRBuilder, op: Op, args: list[
             return builder.gep(args[0], args[1:])
         case ops.LOAD:
             return load(builder, args[0], op.type)
-        case ops.VOLATILE_LOAD:
-            return _volatile_load(builder, args[0], op.type)
+        case ops.VOLATILE_LOAD | ops.WIDE_LOAD:
+            return _load_results(builder, op, args[0])
+        case ops.WIDE_STORE:
+            return _store_vector(builder, op, args[0], args[1:])
         case ops.STORE:
             return store(builder, args[0], op.args[1].type, args[1])
         case ops.ATOMIC | ops.COMPARE_AND_SWAP:
@@ -78,12 +80,29 @@ def load(builder: ir.IRBuilder, pointer: ir.Value, type: Type) -> ir.Value:
     return from_memory(builder, builder.load(place, align=llvm_ir.size_in_memory(type)), type)
 
 
-def _volatile_load(builder: ir.IRBuilder, pointer: ir.Value, type: Type) -> ir.Value:
-    stored = llvm_ir.memory_type(type)
-    text = f"load volatile {stored}, {{}}, align {llvm_ir.size_in_memory(type)}"
-    return from_memory(
-        builder, spell(builder, stored, text, builder.bitcast(pointer, stored.as_pointer())), type
-    )
+def _load_results(builder: ir.IRBuilder, op: Op, pointer: ir.Value) -> ir.Value:
+    type, count = op.results[0].type, len(op.results)
+    item = llvm_ir.memory_type(type)
+    stored = ir.VectorType(item, count) if op.several else item
+    volatile = "volatile " * (op.opcode is ops.VOLATILE_LOAD)
+    text = f"load {volatile}{stored}, {{}}, align {count * llvm_ir.size_in_memory(type)}"
+    loaded = spell(builder, stored, text, builder.bitcast(pointer, stored.as_pointer()))
+    if not op.several:
+        return from_memory(builder, loaded, type)
+    results = ir.LiteralStructType([item] * count)(ir.Undefined)
+    for position in range(count):
+        results = builder.insert_value(results, builder.extract_element(loaded, INT(position)), position)
+    return results
+
+
+def _store_vector(builder: ir.IRBuilder, op: Op, pointer: ir.Value, values: list[ir.Value]) -> ir.Value:
+    if len(values) == 1:
+        return store(builder, pointer, op.args[1].type, values[0])
+    vector = ir.VectorType(values[0].type, len(values))(ir.Undefined)
+    for position, value in enumerate(values):
+        vector = builder.insert_element(vector, value, INT(position))
+    size = len(values) * llvm_ir.size_in_memory(op.args[1].type)
+    return builder.store(vector, builder.bitcast(pointer, vector.type.as_pointer()), size)
 
 
 def from_memory(builder: ir.IRBuilder, value: ir.Value, type: Type) -> ir.Value:

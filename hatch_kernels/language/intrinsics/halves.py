@@ -1,11 +1,12 @@
+# mypy: disable-error-code="empty-body"
 """Conversions to and from f16 and bf16. Their arithmetic is done in f32, which rounds it correctly."""
 
 import math
 from typing import Any
 
-from hatch_kernels.language.intrinsics.primitives import from_bits, on_cpu, target_sm, to_bits
+from hatch_kernels.language.intrinsics.primitives import from_bits, has_sm, to_bits
 from hatch_kernels.language.intrinsics.table import PURE, Ptx, intrinsic
-from hatch_kernels.language.scalars import bf16, f16, f32
+from hatch_kernels.language.scalars import bf16, f16, f32, u32
 
 
 @intrinsic(Ptx("cvt.f32.f16 $0, $1;", PURE))
@@ -41,16 +42,37 @@ def widen_bf16(x: bf16) -> f32:
 
 
 @intrinsic(Ptx("cvt.rn.bf16.f32 $0, $1;", PURE), min_sm=80)
-def _round_to_bf16(x: f32) -> bf16:
-    return _round_bits_to_bf16(x)
-
-
-def _round_bits_to_bf16(x: f32) -> bf16:
-    return bf16(from_bits(0x7FFF if x != x else _shift_to_even(to_bits(x), 16), bf16))
+def _round_to_bf16(x: f32) -> bf16: ...
 
 
 def round_to_bf16(x: f32) -> bf16:
-    return _round_to_bf16(x) if on_cpu() or target_sm() >= 80 else _round_bits_to_bf16(x)
+    if has_sm(80):
+        return _round_to_bf16(x)
+    return bf16(from_bits(0x7FFF if x != x else _shift_to_even(to_bits(x), 16), bf16))
+
+
+def word_of(low: Any, high: Any) -> u32:
+    return u32(to_bits(low) | to_bits(high) << 16)
+
+
+@intrinsic(Ptx("mov.b32 $0, {$1, $2};", PURE))
+def opaque_word_of(low: Any, high: Any) -> u32:
+    """LLVM would move the shift into the branch that loads `high`, and later loads would wait for it."""
+    return word_of(low, high)
+
+
+def halves_of(word: u32, like: Any) -> Any:
+    return from_bits(word, like), from_bits(word >> 16, like)
+
+
+@intrinsic(Ptx("cvt.rn.<kind>x2.f32 $0, $2, $1;", PURE), min_sm=80)
+def _round_to_word(kind: str, low: f32, high: f32) -> u32: ...
+
+
+def round_pair(low: f32, high: f32, half: Any) -> Any:
+    if has_sm(80):
+        return halves_of(_round_to_word("f16" if half == f16 else "bf16", low, high), half)
+    return half(low), half(high)
 
 
 def round_to_odd(x: Any) -> f32:

@@ -25,6 +25,11 @@ def target_sm() -> int:
 
 
 @primitive
+def has_sm(sm: int) -> bool:
+    """Whether the target is a GPU at least that new. All those that are share one compilation."""
+
+
+@primitive
 def on_cpu() -> bool:
     """Whether the CPU target is being compiled."""
 
@@ -72,6 +77,11 @@ def from_parts(real: Any, imag: Any) -> Any:
 @primitive
 def each_part(function: Callable[[Any], Any], value: T) -> T:
     """Apply the function to each real number inside a number, tuple or struct."""
+
+
+@primitive
+def each_pair(function: Callable[..., Any], *operands: Any) -> Any:
+    """Apply the function to two items at a time of tuples of one half float type, and join its pairs."""
 
 
 @primitive

@@ -9,7 +9,7 @@ from llvmlite import ir
 
 from hatch_kernels.compiler.ir import ops
 from hatch_kernels.compiler.ir.tree import Call, Function, Op, Storage
-from hatch_kernels.compiler.ir.types import BY_NAME, F32, POINTER, Type
+from hatch_kernels.compiler.ir.types import BY_NAME, F32, POINTER
 from hatch_kernels.compiler.targets import llvm_ir
 from hatch_kernels.compiler.targets.control_flow import lower_body
 from hatch_kernels.compiler.targets.dialect import Dialect, allocate, pack_words
@@ -140,6 +140,8 @@ class GpuDialect(Dialect):
         builder.branch(self.failure.parent)
 
     def instead(self, builder: ir.IRBuilder, op: Op, args: list[ir.Value]) -> ir.Value | None:
+        if op.opcode in (ops.LOAD, ops.WIDE_LOAD, ops.STORE, ops.WIDE_STORE) and op.info:
+            return _hinted(builder, op, args[0], args[1:])
         if op.opcode is not ops.ADVANCE:
             return None
         pointer = BYTE.as_pointer(_GLOBAL)
@@ -162,7 +164,8 @@ class GpuDialect(Dialect):
             case Call(Llvm(name, flags=flags)):
                 if "{t}" in name:
                     name = name.format(t=op.args[0].type.name.replace("u", "i"))
-                call = self.call(builder, name, _result_type(op), *args, *map(BIT, map(int, flags)))
+                result = _together([llvm_type(each.type) for each in op.results])
+                call = self.call(builder, name, result, *args, *map(BIT, map(int, flags)))
                 call.fastmath.update(dict.fromkeys(self.float_flags(op) if op.type.is_float else ()))
                 return call
             case Call(Libdevice(name, fast=fast)):
@@ -170,7 +173,7 @@ class GpuDialect(Dialect):
                 prefix = "__nv_fast_" if fast and single and self.fast_math else "__nv_"
                 return self.call(builder, prefix + name + "f" * single, llvm_type(op.type), *args)
             case Call(Ptx() as code):
-                return assembly(builder, op, args, code)
+                return assembly(builder, op, args, code, op.info.tied)
         assert op.opcode is ops.PRINT, op.opcode
         return self.call(builder, "vprintf", INT, args[0], pack_words(builder, args[1:]))
 
@@ -184,24 +187,47 @@ def _parameter_type(entry: Entry, slot: Slot) -> ir.Type:
     return ir.ArrayType(BYTE, slot.size).as_pointer()
 
 
-def _register(type: Type) -> str:
-    if type.is_float and not type.is_half:
-        return "f" if type is F32 else "d"
-    return {16: "h", 32: "r", 64: "l"}[type.bits]
-
-
-def _result_type(op: Op) -> ir.Type:
+def _register(type: ir.Type) -> str:
     return (
-        ir.LiteralStructType([llvm_type(each.type) for each in op.several])
-        if op.several
-        else llvm_type(op.type)
+        "l"
+        if type.is_pointer
+        else {"i16": "h", "i32": "r", "i64": "l", "float": "f", "double": "d"}[str(type)]
     )
 
 
-def assembly(builder: ir.IRBuilder, op: Op, args: list[ir.Value], code: Ptx) -> ir.Value:
-    constraints = ["=" + _register(each.type) for each in op.results] + [_register(a.type) for a in op.args]
+def _together(results: list[ir.Type]) -> ir.Type:
+    return ir.LiteralStructType(results) if len(results) > 1 else results[0] if results else NOTHING
+
+
+def _hinted(builder: ir.IRBuilder, op: Op, pointer: ir.Value, values: list[ir.Value]) -> ir.Value:
+    """A load or a store with a cache operator, which LLVM has no way to ask for."""
+    moved = op.results or op.args[1:]
+    type, count = moved[0].type, len(moved)
+    register = ir.IntType(16) if type.bits == 8 else llvm_type(type)  # PTX has none narrower
+    access = f"global.{op.info}{f'.v{count}' * (count > 1)}.b{type.bits}"
+    names = ", ".join(f"${k}" for k in range(count))
+    names = f"{{{names}}}" if count > 1 else names
+    place = builder.addrspacecast(pointer, BYTE.as_pointer(_GLOBAL))
+    if values:
+        values = [builder.zext(value, register) if type.bits == 8 else value for value in values]
+        return _inline(builder, [], [*values, place], Ptx(f"st.{access} [${count}], {names};", Effect.WRITES))
+    effects = Effect.READS | Effect.WRITES if op.info == "cv" else Effect.READS  # so that it is never merged
+    loaded = _inline(builder, [register] * count, [place], Ptx(f"ld.{access} {names}, [${count}];", effects))
+    return builder.trunc(loaded, BYTE) if type.bits == 8 else loaded
+
+
+def assembly(builder: ir.IRBuilder, op: Op, args: list[ir.Value], code: Ptx, tied: int = 0) -> ir.Value:
+    return _inline(builder, [llvm_type(each.type) for each in op.results], args, code, tied)
+
+
+def _inline(
+    builder: ir.IRBuilder, results: list[ir.Type], args: list[ir.Value], code: Ptx, tied: int = 0
+) -> ir.Value:
+    constraints = ["=" + _register(type) for type in results]
+    constraints += [_register(arg.type) for arg in args[: len(args) - tied]]
+    constraints += map(str, range(len(results) - tied, len(results)))
     constraints += ["~{memory}"] if code.effects & (Effect.READS | Effect.WRITES) else []
-    signature = ir.FunctionType(_result_type(op), [arg.type for arg in args])
+    signature = ir.FunctionType(_together(results), [arg.type for arg in args])
     must_run = bool(code.effects & ~Effect.READS)
     snippet = ir.InlineAsm(signature, llvm_ir.escape(code.text), ",".join(constraints), must_run)
     attributes = ["convergent"] if Effect.CONVERGENT in code.effects else []

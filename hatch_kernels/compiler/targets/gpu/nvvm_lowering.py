@@ -57,7 +57,9 @@ class ModernDialect(GpuDialect):
             return self.call(
                 builder, f"__nv_{_IN_LIBDEVICE[found[1]]}{'f' * (op.type is F32)}", args[0].type, *args
             )
-        return None  # also for `advance`: given our assembly for it in a nested loop, libNVVM never returns
+        if op.opcode is ops.ADVANCE:
+            return None  # given our assembly for it in a nested loop, libNVVM never returns
+        return super().instead(builder, op, args)
 
     def add_float(self, builder: ir.IRBuilder, op: Op, args: list[ir.Value]) -> ir.Value:
         # CUDA 12's verifier refuses both the instruction and the older intrinsic.

@@ -27,20 +27,27 @@ from hatch_kernels.manifest import Scalar
 _WIDTHS = "PTX registers have 16, 32 or 64 bits: cast it, as in u32(x) or f32(x)"
 
 
-def inline_ptx(cx: Context, text: Item, *operands: Item, returns: Item = NONE, pure: Item = FALSE) -> Item:
+def inline_ptx(
+    cx: Context, text: Item, *operands: Item, returns: Item = NONE, updates: Item = NONE, pure: Item = FALSE
+) -> Item:
     if not is_text(text) or not text.object.isascii() or "\0" in text.object:
         raise cx.error(
             "inline PTX must be a constant ASCII string", "write it out, or build it at module level"
         )
-    wanted = () if returns == NONE else returns if isinstance(returns, tuple) else (returns,)
-    types = tuple(_result_type(cx, item) for item in wanted)
+    tied = [_number(cx, item) for item in _each(updates)]
+    types = [*(_result_type(cx, item) for item in _each(returns)), *(value.type for value in tied)]
     values = [_operand(cx, item) for item in operands]
     template = _template(cx, text.object, len(types) + len(values))
     cx.gpu_only("it has inline PTX")
     pointers = tuple(position for position, value in enumerate(values) if value.type is POINTER)
     effects = Effect.ANY if not truth(cx, pure).low else Effect.READS if pointers else Effect.PURE
-    results = cx.build.call(Call(Ptx(template, effects), pointers), types, *values)
-    return results if isinstance(returns, tuple) else results[0] if results else NONE
+    results = cx.build.call(Call(Ptx(template, effects), pointers, len(tied)), types, *values, *tied)
+    is_tuple = isinstance(returns, tuple) or isinstance(updates, tuple) or len(results) > 1
+    return results if is_tuple else results[0] if results else NONE
+
+
+def _each(items: Item) -> tuple[Item, ...]:
+    return () if items == NONE else items if isinstance(items, tuple) else (items,)
 
 
 def _result_type(cx: Context, item: Item) -> Type:
@@ -54,6 +61,10 @@ def _result_type(cx: Context, item: Item) -> Type:
 def _operand(cx: Context, item: Item) -> Value:
     if isinstance(item, ArrayView | PointerView | StructView | MapView):
         return item.pointer
+    return _number(cx, item)
+
+
+def _number(cx: Context, item: Item) -> Value:
     item = machine_value(item)
     if not isinstance(item, Value) or item.type.is_weak or not 16 <= item.type.bits <= 64:
         raise cx.error(

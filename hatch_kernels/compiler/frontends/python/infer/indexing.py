@@ -111,7 +111,8 @@ def require_index(cx: Context, key: Item) -> Value:
     return position
 
 
-def checked_position(cx: Context, key: Item, extent: Value, axis: str = "") -> Value:
+def checked_position(cx: Context, key: Item, extent: Value, axis: str = "", count: int = 1) -> Value:
+    """The first of `count` neighbours, after one check of them all."""
     build = cx.build
     key = require_index(cx, key)
     written = build.resize(key, I64)
@@ -120,10 +121,21 @@ def checked_position(cx: Context, key: Item, extent: Value, axis: str = "") -> V
         position = build.select(
             build.compare("<", written, 0), build.integer(ops.ADD, extent, written), written
         )
-    if not (position.low >= 0 and position.high < extent.low):
-        inside = build.compare("<", build.resize(position, U64), build.resize(extent, U64))
-        cx.guard(inside, "index", f"index out of range for {_subject(cx)}{axis}", written, extent)
+    if not (position.low >= 0 and position.high + count <= extent.low):
+        if count > 1:  # the error names an element that is outside
+            is_inside = holds_run(cx, position, 1, extent)
+            written = build.select(is_inside, build.integer(ops.ADD, position, count - 1), written)
+        message = f"index out of range for {_subject(cx)}{axis}"
+        cx.guard(holds_run(cx, position, count, extent), "index", message, written, extent)
     return position
+
+
+def holds_run(cx: Context, start: Value, count: int, extent: Value) -> Value:
+    """Whether an axis has `count` elements from `start` on."""
+    build = cx.build
+    if count == 1:
+        return build.compare("<", build.resize(start, U64), build.resize(extent, U64))
+    return build.all(build.compare(">=", start, 0), build.compare("<=", start, build.sub(extent, count)))
 
 
 def _slice(cx: Context, part: Slice, extent: Value) -> tuple[Value, Value, Value]:

@@ -6,7 +6,14 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from hatch_kernels.compiler.frontends.python.infer import assembly, conversions, indexing, storage
+from hatch_kernels.compiler.frontends.python.infer import (
+    assembly,
+    conversions,
+    indexing,
+    packing,
+    storage,
+    vectors,
+)
 from hatch_kernels.compiler.frontends.python.infer.context import Context
 from hatch_kernels.compiler.frontends.python.infer.memory import snapshot
 from hatch_kernels.compiler.frontends.python.infer.promotion import type_of
@@ -58,6 +65,10 @@ PRIMITIVES: dict[str, Callable[..., Item]] = {
     "local.array": storage.local_array,
     "const.array_like": storage.constant_array,
     "inline_ptx": assembly.inline_ptx,
+    "load": vectors.load,
+    "store": vectors.store,
+    "cast": packing.cast,
+    "each_pair": packing.each_pair,
 }
 
 
@@ -90,6 +101,13 @@ def check(cx: Context, condition: Item, kind: Static, message: Static) -> Item:
 def target_sm(cx: Context) -> Value:
     cx.uses_sm = True
     return index(cx.architecture.sm if cx.architecture else 0)
+
+
+@_primitive
+def has_sm(cx: Context, sm: Const) -> Value:
+    answer = cx.architecture is not None and cx.architecture.sm >= sm.value
+    cx.uses_sm |= not answer  # targets are typed oldest first, and a yes holds for all later ones
+    return Const(BOOL, answer)
 
 
 @_primitive
