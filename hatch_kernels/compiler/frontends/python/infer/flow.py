@@ -115,12 +115,16 @@ def _connect(joiner: Joiner, template: dict[str, Item], edges: list[Edge]) -> No
 
 
 def split(
-    cx: Context, condition: Value, then: Callable[[], object], otherwise: Callable[[], object]
+    cx: Context,
+    condition: Value,
+    then: Callable[[], object],
+    otherwise: Callable[[], object],
+    likely: bool = False,
 ) -> NoReturn:
     """Follow both arms, each of which must end its path. A constant condition types only one."""
     if isinstance(condition, Const):
         (then if condition.value else otherwise)()
-    node = If(condition, [], [])
+    node = If(condition, [], [], likely)
     cx.build.body.append(node)
     cx.spend(2)
     variables, before = cx.frame.variables, cx.used_iterators
@@ -138,13 +142,14 @@ def branch(
     then: Callable[[], Item],
     otherwise: Callable[[], Item],
     live: Collection[str] | None = None,
+    likely: bool = False,
 ) -> Item:
     """An if-else, giving the value of the arm that ran."""
     if isinstance(condition, Const):
         return then() if condition.value else otherwise()
     merge = Merge(cx, live)
     result = merge.run(
-        lambda: split(cx, condition, lambda: merge.leave(then()), lambda: merge.leave(otherwise()))
+        lambda: split(cx, condition, lambda: merge.leave(then()), lambda: merge.leave(otherwise()), likely)
     )
     if isinstance(result, Conflict):
         message = f"this is {result.first} on one path and {result.second} on another"

@@ -50,7 +50,7 @@ class _Run:
         self.is_wide = FALSE
         if 8 * self.width > self.part.bits:
             is_contiguous = cx.build.compare("==", self.step, 1)
-            self.is_wide = cx.build.all(self.is_whole, is_contiguous, self._is_aligned())
+            self.is_wide = cx.build.all(is_contiguous, self._is_aligned())
         is_packed = self.part.bits < 32 and not is_const(self.is_wide, 0)
         self.word = (U16 if self.width == 2 else U32) if is_packed else self.part
 
@@ -63,7 +63,7 @@ class _Run:
             raise cx.error(message, "give a tuple with one index for each axis")
         *_, self.start = (build.resize(indexing.require_index(cx, each), I64) for each in keys)
         self.extent: Value | None = None  # set if elements may lie outside it
-        self.row, self.step, self.is_whole = array.pointer, index(1), TRUE
+        self.row, self.step = array.pointer, index(1)
         if isinstance(array, PointerView):
             if is_masked:
                 raise cx.error("a pointer has no length to stop at", "give an array, or test the index")
@@ -72,7 +72,7 @@ class _Run:
         assert isinstance(row, ArrayView)
         self.row, (extent,), (self.step,) = row.pointer, row.shape, row.strides or (index(1),)
         if is_masked:
-            self.extent, self.is_whole = extent, indexing.holds_run(cx, self.start, self.count, extent)
+            self.extent = extent
         else:
             self.start = indexing.checked_position(
                 cx, last, extent, f" on axis {ndim - 1}" if outer else "", self.count
@@ -89,15 +89,22 @@ class _Run:
         # Arguments may overlap. LLVM takes the read-only cache by itself where it is told that they do not.
         return None if cache.object == "nc" else str(cache.object)
 
-    def choose(self, wide: Callable[[list[Value]], Item], narrow: Callable[[], Item]) -> Item:
-        """`wide` gets a pointer for each access."""
-        build = self.cx.build
+    def choose(self, wide: Callable[[list[Value]], Item], narrow: Callable[[Value | None], Item]) -> Item:
+        """`wide` gets a pointer for each access, and `narrow` the extent if some elements are outside it."""
+        cx, build = self.cx, self.cx.build
 
         def at_once() -> Item:
             first = build.offset(self.row, self.start, self.itemsize)
             return wide([build.offset(first, k) for k in range(0, self.count * self.itemsize, self.width)])
 
-        return flow.branch(self.cx, self.is_wide, at_once, narrow)
+        def whole() -> Item:
+            return flow.branch(cx, self.is_wide, at_once, lambda: narrow(None), likely=True)
+
+        if self.extent is None:
+            return whole()
+        # Unless it is told what is likely, LLVM hoists the tests that the edges of two accesses share.
+        is_whole = indexing.holds_run(cx, self.start, self.count, self.extent)
+        return flow.branch(cx, is_whole, whole, lambda: narrow(self.extent), likely=True)
 
     def _is_aligned(self) -> Value:
         """Worked out in integers, since the start may be outside the array, where no pointer should go."""
@@ -115,7 +122,9 @@ class _Run:
             distance = build.integer(ops.ADD, distance, build.emit(ops.ADDRESS, I64, base))
         return build.compare("==", build.integer(ops.AND, distance, self.width - 1), 0)
 
-    def each(self, inside: Callable[[int, list[Value]], Item], outside: Item) -> list[Item]:
+    def each(
+        self, inside: Callable[[int, list[Value]], Item], outside: Item, extent: Value | None
+    ) -> list[Item]:
         """`inside` gets an element's number, and a pointer to each of its parts."""
         build = self.cx.build
 
@@ -125,9 +134,9 @@ class _Run:
             return inside(k, [build.offset(place, at) for at in range(0, self.itemsize, self.part.bits // 8)])
 
         def exists(k: int) -> Value:
-            if not self.extent:
+            if extent is None:
                 return TRUE
-            left = build.integer(ops.SUB, self.extent, self.start)
+            left = build.integer(ops.SUB, extent, self.start)
             return build.all(build.compare(">=", self.start, -k), build.compare(">", left, k))
 
         return [
@@ -160,8 +169,13 @@ def load(cx: Context, array: Item, index: Item, count: Item, fill: Item = NONE, 
     def one(k: int, places: list[Value]) -> Item:
         return tuple(build.emit(ops.LOAD, run.part, at, info=hint) for at in places)
 
-    def narrow() -> Item:
-        return packing.pack(cx, [part for parts in run.each(one, missing) for part in parts], run.word, apart=True)
+    def narrow(extent: Value | None) -> Item:
+        return packing.pack(
+            cx,
+            [part for parts in run.each(one, missing, extent) for part in parts],
+            run.word,
+            apart=extent is not None,
+        )
 
     return run.numbers_of(packing.unpack(build, run.choose(wide, narrow), run.part))
 
@@ -187,4 +201,4 @@ def store(
             build.emit(ops.STORE, VOID, at, part, info=hint)
         return NONE
 
-    return run.choose(wide, lambda: run.each(one, NONE)[-1])
+    return run.choose(wide, lambda extent: run.each(one, NONE, extent)[-1])
