@@ -8,6 +8,8 @@ import pytest
 from hatch_kernels import Array, cuda, f32, i32, kernel, u32
 from tests.language.harness import compile_file, ptx_of, toolkit, write_source
 
+_THREE = "add.f32 %1, %1, %3; mul.f32 %2, %2, %3; mov.u32 %0, 7;"
+
 
 @kernel(threads="1")
 def accumulates(x: Array[i32], out: Array[f32]) -> None:
@@ -15,8 +17,7 @@ def accumulates(x: Array[i32], out: Array[f32]) -> None:
     for value in x:
         before = total
         total = cuda.inline_ptx("add.s32 %0, %0, %1;", value, updates=total)
-        text = "add.f32 %1, %1, %3; mul.f32 %2, %2, %3; mov.u32 %0, 7;"
-        seven, low, high = cuda.inline_ptx(text, f32(value), returns=u32, updates=pair, pure=True)
+        seven, low, high = cuda.inline_ptx(_THREE, f32(value), returns=u32, updates=pair, pure=True)
         pair = low, high
         out[:] = (before, total, seven, *pair)
 

@@ -202,12 +202,15 @@ def test_one_element_out_of_range_fails_the_whole_access(run_on_cpu, place, mess
 
 
 SCALES = """
+COUNT = 8
+
 @kernel(block=128)
 def scales(x: Array[bf16], out: Array[bf16], marks: Array[u8]):
-    i, tile = 8 * cuda.grid(1), cuda.shared.array(1024, bf16)
-    cuda.store(tile, i % 1024, cuda.load(x, i, 8, fill=0))
+    t, i, tile = cuda.threadIdx.x, COUNT * cuda.grid(1), cuda.shared.array((128, COUNT), bf16)
+    cuda.store(tile, (t, 0), cuda.load(x, i, COUNT, fill=0))
     cuda.syncthreads()
-    cuda.store(out, i, tuple(3 * f32(v) for v in cuda.load(tile, 1016 - i % 1024, 8)), clip=True, cache="cs")
+    values = cuda.load(tile, (127 - t, 0), COUNT)
+    cuda.store(out, i, tuple(3 * f32(v) for v in values), clip=True, cache="cs")
     cuda.stcg(marks, i, 1)
 """
 
@@ -218,12 +221,13 @@ def test_only_arrays_that_are_stored_to_count_as_written(tmp_path):
 
 
 @pytest.mark.parametrize("path", PATHS)
-def test_aligned_elements_move_in_one_instruction(tmp_path, path):
-    code = ptx_of(compile_for_gpu(write_source(tmp_path, SCALES), path))
-    wide = r"(\.nc)?\.(v4\.\w32|v2\.\w64)"
-    for access in ("ld.global", "st.shared", "ld.shared", "st.global.cs"):
-        assert re.search(access + wide, code), access
-    assert not re.search(r"ld\.shared\.\w16|\.local", code)
+@pytest.mark.parametrize(("element", "count"), [("u8", 16), ("bf16", 8), ("f32", 4), ("f64", 2)])
+def test_aligned_elements_move_in_one_instruction(tmp_path, path, element, count):
+    text = SCALES.replace("bf16", element).replace("COUNT = 8", f"COUNT = {count}")
+    for code in ptx_of(compile_for_gpu(write_source(tmp_path, text), path)).split(".entry")[1:]:
+        for access in ("ld.global", "st.shared", "ld.shared", "st.global.cs"):
+            assert re.search(access + r"(\.nc)?\.(v4\.\w32|v2\.\w64)", code), access
+        assert not re.search(r"ld\.shared\.[^v]|\.local", code)
 
 
 def test_targets_that_round_pairs_share_their_code(tmp_path, monkeypatch):
