@@ -8,11 +8,15 @@ BLOCK = 128
 STEP = 8 * BLOCK
 
 
+def gelu_of(v: f32):
+    half = 0.5 * v
+    return half + half * math.erf(v * math.sqrt(0.5))
+
+
 @kernel(block=BLOCK, threads="ceil_div(len(x), 8)", requires="len(out) == len(x)")
 def gelu(x: Array[bf16], out: Array[bf16]) -> None:
     i = 8 * cuda.grid(1)
-    values = tuple(f32(v) for v in cuda.load(x, i, 8, fill=0))
-    cuda.store(out, i, tuple(0.5 * v * (1 + math.erf(v * math.sqrt(0.5))) for v in values), clip=True)
+    cuda.store(out, i, tuple(gelu_of(v) for v in cuda.load(x, i, 8, fill=0)), clip=True)
 
 
 def warp_sum(value):
@@ -38,5 +42,5 @@ def rms_norm(x: Array2D[bf16], weight: Array[bf16], out: Array2D[bf16], eps: f32
     cuda.syncthreads()
     scale = cuda.rsqrt(sum(cuda.load(totals, 0, BLOCK // 32)) / f32(width) + eps)
     for j in range(first, width, STEP):
-        pairs = zip(cuda.load(source, j, 8, fill=0), cuda.load(weight, j, 8, fill=0))
+        pairs = zip(cuda.load(source, j, 8, fill=0), cuda.load(weight, j, 8, fill=0), strict=True)
         cuda.store(target, j, tuple(f32(v) * scale * f32(w) for v, w in pairs), clip=True)

@@ -1,8 +1,5 @@
 # mypy: disable-error-code="empty-body"
-"""`cuda.packed`: arithmetic on tuples of `f16` or of `bf16`, with one instruction for each two items.
-
-In place of all but one of the tuples, a number serves for every item. All targets give the same values.
-"""
+"""`cuda.packed`: arithmetic on tuples of `f16` or `bf16`, in pairs. A lone number serves for every item."""
 
 import math
 from typing import Any
@@ -59,7 +56,7 @@ def _extreme(name: str, x: Any, y: Any) -> Any:
         return _on_words(name, x, y)
     return tuple(
         b if a != a or (b == b and (_rank(b) > _rank(a)) == (name == "max")) else a
-        for a, b in zip(x, y)  # noqa: B905
+        for a, b in zip(x, y, strict=True)
     )
 
 

@@ -17,7 +17,10 @@ __device__ void store_eight(bf16* place, Eight values) {
     *reinterpret_cast<uint4*>(place) = reinterpret_cast<uint4&>(values);
 }
 
-__device__ float gelu_of(float v) { return 0.5f * v * (1 + erff(v * 0.70710678f)); }
+__device__ float gelu_of(float v) {
+    float half = 0.5f * v;
+    return half + half * erff(v * 0.70710678f);
+}
 
 extern "C" __global__ void __launch_bounds__(BLOCK) gelu(const bf16* __restrict__ x, bf16* __restrict__ out, int n) {
     int i = 8 * (blockIdx.x * BLOCK + threadIdx.x);
