@@ -114,7 +114,7 @@ class _UseFinder(Origins):
             elif space in ("table", "constant", "variable"):
                 advice = "pass the array as a parameter, or copy it into a cuda.local.array"
                 raise _error(op, "this writes to a constant array", advice)
-            elif space == "local" and op.opcode is not ops.STORE:
+            elif space == "local" and op.opcode not in (ops.STORE, ops.WIDE_STORE):
                 raise _error(
                     op, "a GPU has no atomics on a local array", "only its own thread sees it: use +="
                 )
