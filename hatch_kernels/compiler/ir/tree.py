@@ -16,8 +16,9 @@ from hatch_kernels.compiler.ir.ops import Opcode
 from hatch_kernels.compiler.ir.types import VOID, Type
 from hatch_kernels.diagnostics import Span
 from hatch_kernels.language.intrinsics.table import Effect, Lowering
-from hatch_kernels.manifest import Check, Slot
+from hatch_kernels.manifest import Check, FastBody, Slot
 
+NO_ASSUMPTIONS = FastBody("")
 SERIAL_GAP = 32  # room for the optimiser to place values of its own between two others
 next_serial = itertools.count(step=SERIAL_GAP).__next__
 
@@ -216,8 +217,8 @@ class Function:
     uses_sm: bool  # whether a newer architecture could give another tree
     cpu_obstacle: str | None
     polls: bool  # whether one of its loops may wait for another block
-    fast: Function | None = None  # the same for launches that meet the entry's `FastBody`
-    aligned: dict[int, int] = field(default_factory=dict)  # by an array's position: a factor of its address
+    fast: Function | None = None  # the same, for launches that meet what it assumes
+    assumes: FastBody = NO_ASSUMPTIONS
     unaliased: set[int] = field(default_factory=set)  # arrays whose written bytes nothing else reaches
 
 

@@ -31,12 +31,12 @@ from hatch_kernels.compiler.passes.value_speculation import speculate_values
 from hatch_kernels.manifest import Contract, FastBody, Parameter
 
 
-def optimise(function: Function, parameters: tuple[Parameter, ...], contract: Contract) -> FastBody:
-    """Make the function its general body and give it a fast one. Return what that assumes, with no symbol."""
+def optimise(function: Function, parameters: tuple[Parameter, ...], contract: Contract) -> None:
+    """Make the function its general body and give it a fast one."""
     limit_depth(function.body)
     function.fast = replace(function, body=Cloner().body(function.body))
     _optimise_general(function, contract)
-    return _optimise_fast(function.fast, parameters, contract)
+    _optimise_fast(function.fast, parameters, contract)
 
 
 def _optimise_general(function: Function, contract: Contract) -> None:
@@ -46,7 +46,7 @@ def _optimise_general(function: Function, contract: Contract) -> None:
     cap_unrolling(body, Origins(body))
 
 
-def _optimise_fast(function: Function, parameters: tuple[Parameter, ...], contract: Contract) -> FastBody:
+def _optimise_fast(function: Function, parameters: tuple[Parameter, ...], contract: Contract) -> None:
     """Check elimination comes early, since the later passes use what it found about the checks that stay."""
     body, launch = function.body, LaunchConditions(parameters)
     can_copy = loops_are_closed(body)
@@ -57,12 +57,12 @@ def _optimise_fast(function: Function, parameters: tuple[Parameter, ...], contra
     propagate_bounds(body)
     analysis = CheckAnalysis(body, contract)
     hoist_checks(body, analysis, launch)
-    function.aligned = useful_alignments(body, parameters, analysis.forms)
+    aligned = useful_alignments(body, parameters, analysis.forms)
     function.unaliased, disjoint = useful_disjointness(body, parameters)
     if can_copy:
         version_loops(body, analysis)
     if not os.environ.get("NOHOIST"):
-        hoist_loads(function, parameters)
+        hoist_loads(function)
     merge_guards(body, analysis)
     limit_short_loops(body, analysis)
     if not os.environ.get("NOSR"):
@@ -73,4 +73,4 @@ def _optimise_fast(function: Function, parameters: tuple[Parameter, ...], contra
     hint_unrolling(body)
     cap_unrolling(body, Origins(body))
     narrow(body, ranges)
-    return FastBody("", launch.conditions(), tuple(sorted(function.aligned.items())), tuple(sorted(disjoint)))
+    function.assumes = FastBody("", launch.conditions(), (*aligned.items(),), (*sorted(disjoint),))

@@ -39,6 +39,12 @@ def useful_alignments(body: Body, parameters: Sequence[Parameter], forms: Forms)
                 key = pointer.info.parameter, op.opcode, base
                 places[key] |= {offset.terms.get((), 0), *[None] * bool(near)}
     aligned: dict[int, int] = {}
+    origins = Origins(body)
+    for op in origins.operations:
+        if op.opcode in (ops.WIDE_LOAD, ops.WIDE_STORE) and len(moved := op.results or op.args[1:]) > 1:
+            for position in (_array(root, parameters) for root in origins.roots(op.args[0])):
+                if position not in (None, _UNKNOWN):
+                    aligned[position] = max(len(moved) * moved[0].type.bits // 8, aligned.get(position, 0))
     for (position, _, base), offsets in places.items():
         kind, align = parameters[position].type, math.gcd(_WIDEST, *base.terms.values())
         if isinstance(kind, Array) and len(offsets) > 1 and align > align_of(kind.element):

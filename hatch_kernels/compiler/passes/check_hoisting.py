@@ -10,7 +10,7 @@ import enum
 import functools
 import operator
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from hatch_kernels.compiler.ir import ops
 from hatch_kernels.compiler.ir.tree import (
@@ -44,11 +44,12 @@ class _Control(enum.Flag):
 
 
 def hoist_checks(body: Body, analysis: CheckAnalysis, launch: LaunchConditions) -> None:
-    _Hoister(analysis, launch).visit(body, _Control.NOTHING)
+    _Hoister(body, analysis, launch).visit(body, _Control.NOTHING)
 
 
 class _Hoister:
-    def __init__(self, analysis: CheckAnalysis, launch: LaunchConditions) -> None:
+    def __init__(self, body: Body, analysis: CheckAnalysis, launch: LaunchConditions) -> None:
+        self.registers = [op for op in walk(body) if isinstance(op, Op) and op.opcode is ops.STATE]
         self.analysis, self.launch = analysis, launch
         self.dense: set[Value] = set()  # counters that take every value in their range
         self.arrivals: dict[Label, list[tuple[Jump, _Control]]] = defaultdict(list)
@@ -82,16 +83,20 @@ class _Hoister:
         check, prover = self.analysis.unproven[guard], self.analysis.prover
         facts = tuple(fact for fact in check.facts if fact not in prover.from_guards)
         choices: dict[tuple[Polynomial, ...], None] = {}
-        is_likely = False
+        likely: list[tuple[Polynomial, ...]] = []
         for goals in check.needs:
             found = prover.all_residues(goals, facts, self._is_fixed)
             is_tight = not control and all(map(self._is_dense, goals))
             for forms in found:
                 if not any(prover.proves(form * -1 - 1, check.facts) for form in forms):
-                    choices[tuple(dict.fromkeys(form.tightened() for form in forms))] = None
-                    is_likely |= is_tight or all(self._is_usual(form, control) for form in forms)
-        if not is_likely:
+                    choices[choice := tuple(dict.fromkeys(form.tightened() for form in forms))] = None
+                    if is_tight or all(_is_usual(form, control) for form in choice):
+                        likely.append(choice)
+        if not likely:
             return False
+        if not all(any(map(_asks_grid, choice)) for choice in likely):  # launches are rarely short of threads
+            choices = {choice: None for choice in choices if not any(map(_asks_grid, choice))}
+        self._narrow_block(choices)
         # What every choice asks is tested once, and often other checks have asked it too.
         common = [form for form in next(iter(choices)) if all(form in forms for forms in choices)]
         rests = [[self.launch.not_negative(f) for f in forms if f not in common] for forms in choices]
@@ -111,11 +116,20 @@ class _Hoister:
             for atom in form.atoms
         )
 
-    def _is_usual(self, form: Polynomial, control: _Control) -> bool:
-        """Whether it asks no more than that one size reach a product of others, as `m * n <= len(a)` does."""
-        asked = [monomial for monomial, factor in form.terms.items() if factor < 0]
-        asks_grid = any(str(getattr(atom, "info", "")).startswith("nctaid") for atom in form.atoms)
-        return len(asked) <= 1 and not (asks_grid and control)
+    def _narrow_block(self, choices: Collection[tuple[Polynomial, ...]]) -> None:
+        """A block that must fit a shared array also bounds such indices as `t ^ gap`."""
+        for form in next(iter(choices)) if len(choices) == 1 else ():
+            size, *others = form.atoms or [None]
+            if (
+                isinstance(size, Op)
+                and not others
+                and form.terms.get((size,)) == -1
+                and size.opcode is ops.STATE
+            ):
+                most = form.terms.get((), 0)
+                for op in self.registers:
+                    if op.info in (size.info, size.info[1:]):
+                        op.high = max(op.low, min(op.high, most - (op.info != size.info)))
 
     def _control_of(self, condition: Value) -> _Control:
         if isinstance(condition, Const):
@@ -146,6 +160,15 @@ class _Hoister:
             return False
         reads_argument = value.opcode is ops.LOAD and getattr(value.args[0], "info", None) is not None
         return (value.effects is Effect.PURE or reads_argument) and all(map(self.is_invariant, value.args))
+
+
+def _asks_grid(form: Polynomial) -> bool:
+    return any(str(getattr(atom, "info", "")).startswith("nctaid") for atom in form.atoms)
+
+
+def _is_usual(form: Polynomial, control: _Control) -> bool:
+    """Whether it asks no more than that one size reach a product of others, as `m * n <= len(a)` does."""
+    return sum(factor < 0 for factor in form.terms.values()) <= 1 and not (control and _asks_grid(form))
 
 
 def _union(controls: Iterable[_Control]) -> _Control:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from hatch_kernels.compiler.ir import ops
@@ -20,6 +21,7 @@ _OPERATORS = {
     ops.ADD: "+", ops.SUB: "-", ops.MUL: "*", ops.QUOT: "//", ops.REM: "%", ops.FLOOR_DIV: "//", ops.MOD: "%",
     ops.AND: "&", ops.OR: "|", ops.XOR: "^", ops.SHL: "<<", ops.SHR: ">>", ops.SELECT: "if",
 }  # fmt: skip
+_SCALING = (*ops.DIVISIONS, ops.SHL, ops.SHR)
 _SHAPES = {"nctaid": "grid", "ntid": "block"}
 _MAX_TERM = 60  # operators. Each use spells a term again, so shared operands could double it at each step.
 
@@ -37,7 +39,7 @@ class LaunchConditions:
 
     def __init__(self, parameters: Sequence[Parameter]) -> None:
         self.parameters = parameters
-        self._required: dict[Term, None] = {}
+        self._required: dict[Term, Term] = {}  # a lower bound is under the term that it bounds
         self._small: dict[Polynomial, None] = {}
         self._terms: dict[Value, Term | None] = {}
         self._atoms: dict[Term, Value] = {}
@@ -55,9 +57,7 @@ class LaunchConditions:
             return number(value.value)
         if value.opcode in (ops.ARGUMENT, ops.STATE, ops.LOAD):
             return self._input(value)
-        if value.opcode not in ops.ANALYSED or (value.opcode in ops.DIVISIONS and value.args[1].low < 1):
-            return None
-        if value.opcode in (ops.SHL, ops.SHR) and not 0 <= value.args[1].low <= value.args[1].high < 64:
+        if value.opcode not in ops.ANALYSED or (value.opcode in _SCALING and not self.scale(value)):
             return None
         operands = [term for arg in value.args if (term := self.term(arg))]
         if len(operands) < len(value.args) or sum(map(_size, operands)) > _MAX_TERM:
@@ -65,6 +65,19 @@ class LaunchConditions:
         if value.opcode in (ops.COPY, ops.CONVERT):
             return operands[0]
         return (value.info if value.opcode is ops.COMPARE else _OPERATORS[value.opcode], *operands)
+
+    def scale(self, op: Op) -> Term | None:
+        """What a division or a shift scales by, if that is launch-invariant and positive."""
+        by, divides = op.args[1], op.opcode in ops.DIVISIONS
+        if not (term := self.term(by)) or by.low < divides or (not divides and by.high > 63):
+            return None
+        if by.low == by.high:
+            return number(by.low if divides else 1 << by.low)
+        # Its bounds may rest on conditions that come later, and the host must not fail before those.
+        self.require(("<=", number(int(divides)), term))
+        if not divides:
+            self.require(("<=", term, number(by.high)))
+        return term if divides else ("<<", number(1), term)
 
     def _input(self, op: Op) -> Term | None:
         if op.opcode is ops.STATE:
@@ -90,7 +103,7 @@ class LaunchConditions:
         if before[0] < low:
             self.require(("<=", number(low), term))
         if before[1] > high == SMALL:
-            self.require_small(self.atom(term))
+            self.require_small(self._product(term) if low >= 0 or before[0] >= 0 else self.atom(term))
         elif before[1] > high:
             self.require(("<=", term, number(high)))
         value.low, value.high = max(low, before[0]), min(high, before[1])
@@ -100,10 +113,22 @@ class LaunchConditions:
         if term not in self._atoms:
             self._atoms[term] = atom = Value(I64)
             self._terms[atom] = term
+            floor = self._required.get(term)
+            atom.low = 1 if term[0] in _SHAPES.values() else floor[1][1] if floor else atom.low
         return Polynomial.of(self._atoms[term])
 
+    def _product(self, term: Term) -> Polynomial:
+        factors = term[1:] if term[0] == "*" else ()
+        if not factors or not all(each[0] in ("extent", *_SHAPES.values()) for each in factors):
+            return self.atom(term)
+        return self.atom(factors[0]) * self.atom(factors[1])
+
     def require(self, condition: Term) -> None:
-        self._required[condition] = None
+        match condition:
+            case ("<=", ("number", _), term):
+                self._required[term] = max(condition, self._required.get(term, condition))
+            case _:
+                self._required[condition] = condition
 
     def require_small(self, form: Polynomial) -> None:
         """Unless the form is one atom, none of its atoms or factors may be negative."""
@@ -124,10 +149,27 @@ class LaunchConditions:
     def conditions(self) -> tuple[Term, ...]:
         """Of the forms that must be small, only those that no other one exceeds."""
         largest: list[Polynomial] = []
-        for form in sorted(self._small, key=lambda form: -sum(form.terms.values())):
-            if not any(all(other.terms.get(m, 0) >= f for m, f in form.terms.items()) for other in largest):
+        for form in sorted(self._small, key=lambda form: (-form.degree, -sum(form.terms.values()))):
+            if not any(_exceeds(other, form) for other in largest):
                 largest.append(form)
-        return (*self._required, *(("<=", self.sum_of(form), number(SMALL)) for form in largest))
+        return (*self._required.values(), *(("<=", self.sum_of(form), number(SMALL)) for form in largest))
+
+
+def _exceeds(large: Polynomial, small: Polynomial) -> bool:
+    """Whether each term of `small` is covered by one of `large`, which may have more factors of at least 1."""
+    spare = dict(large.terms)
+    for monomial, factor in small.terms.items():
+        wanted = Counter(monomial)
+        covering = (
+            each
+            for each in sorted(spare, key=len)
+            if spare[each] >= factor and wanted <= Counter(each)
+            if all(atom.low > 0 for atom in Counter(each) - wanted)
+        )
+        if (found := next(covering, None)) is None:
+            return False
+        spare[found] -= factor
+    return True
 
 
 def _unwrapped_bounds(value: Value) -> tuple[int, int]:

@@ -7,14 +7,13 @@ has changed anything.
 
 from __future__ import annotations
 
-import functools
+from collections.abc import Collection
 
 from hatch_kernels.compiler.ir import ops
-from hatch_kernels.compiler.ir.builder import Builder, index, is_const
+from hatch_kernels.compiler.ir.builder import Builder, is_const
 from hatch_kernels.compiler.ir.cloning import Cloner
 from hatch_kernels.compiler.ir.tree import (
     Body,
-    Call,
     Const,
     Counter,
     Function,
@@ -36,7 +35,6 @@ from hatch_kernels.compiler.passes.loop_analysis import is_plain, loops_in, made
 from hatch_kernels.compiler.passes.patterns import is_pure
 from hatch_kernels.compiler.passes.pointer_analysis import Origins, space_of
 from hatch_kernels.language.intrinsics.table import Effect
-from hatch_kernels.manifest import Array, Parameter, Slot, size_of
 
 MAX_NODES = 150  # a longer iteration hides its own loads
 MAX_LOADS = 16
@@ -44,11 +42,11 @@ _ON_CHIP = ("shared", "dynamic", "local")
 _LIMIT = 2**57  # within it, a batch's indices cannot wrap
 
 
-def hoist_loads(function: Function, parameters: tuple[Parameter, ...]) -> None:
+def hoist_loads(function: Function) -> None:
     if places := [(body, loop) for body, loop in loops_in(function.body) if _may_be_batched(loop)]:
-        arrays = _Arrays(function.body, parameters)
+        origins = Origins(function.body)
         for body, loop in places:
-            body[-1:] = _Batch(loop, arrays).rewritten()
+            body[-1:] = _Batch(loop, origins, function.unaliased).rewritten()
 
 
 def _may_be_batched(loop: Loop) -> bool:
@@ -63,54 +61,17 @@ def _may_be_batched(loop: Loop) -> bool:
     return is_plain(loop) and sum(1 for _ in walk(loop.body)) <= MAX_NODES
 
 
-class _Arrays:
-    """The kernel's contiguous array parameters."""
-
-    def __init__(self, body: Body, parameters: tuple[Parameter, ...]) -> None:
-        self.origins = Origins(body)
-        self.parameters = parameters
-        self.arguments = [op for op in body if isinstance(op, Op) and isinstance(op.info, Slot)]
-
-    def behind(self, pointer: Value, ignored: tuple[str, ...] = ()) -> dict[Op, None] | None:
-        """Those that the pointer may lead into, or None if it may lead to other memory, unless ignored."""
-        roots = [root for root in self.origins.roots(pointer) if space_of(root) not in ignored]
-        kinds = [
-            self.parameters[root.info.parameter].type if space_of(root) == "data" else None for root in roots
-        ]
-        return dict.fromkeys(roots) if all(isinstance(k, Array) and not k.strided for k in kinds) else None
-
-    def are_apart(self, build: Builder, a: Op, b: Op) -> Value:
-        (a_start, a_end), (b_start, b_end) = self._span(build, a), self._span(build, b)
-        return build.any(build.compare("<=", a_end, b_start), build.compare("<=", b_end, a_start))
-
-    def _span(self, build: Builder, array: Op) -> tuple[Value, Value]:
-        position = array.info.parameter
-        kind = self.parameters[position].type
-        assert isinstance(kind, Array)
-        extents = [op for op in self.arguments if (op.info.parameter, op.info.part) == (position, "extent")]
-        size = functools.reduce(
-            functools.partial(build.integer, ops.MUL), extents, index(size_of(kind.element))
-        )
-        start = build.emit(ops.ADDRESS, I64, array)
-        return start, build.integer(ops.ADD, start, size)
-
-
 class _Batch:
-    def __init__(self, loop: Loop, arrays: _Arrays) -> None:
+    def __init__(self, loop: Loop, origins: Origins, unaliased: Collection[int]) -> None:
         assert loop.counter
-        self.loop, self.counter, self.arrays = loop, loop.counter, arrays
+        self.loop, self.counter, self.origins, self.unaliased = loop, loop.counter, origins, unaliased
         self.build = Builder()
         self.nodes = list(walk(loop.body))
-        self.read: dict[Op, None] = {}
-        self.written: dict[Op, None] = {}
         writes = [op for op in self.nodes if isinstance(op, Op) and has_effect(op, Effect.WRITES)]
+        roots = (root for op in writes for pointer in op.written for root in origins.roots(pointer))
+        self.written = {root for root in roots if space_of(root) not in _ON_CHIP}
         # A call may write other memory than its operands lead to.
-        targets = [
-            None if isinstance(op.info, Call) else arrays.behind(op.written[0], _ON_CHIP) for op in writes
-        ]
-        for target in targets:
-            self.written |= target or {}
-        self.early = self._early_nodes() if None not in targets else []
+        self.early = [] if any(op.opcode is ops.CALL for op in writes) else self._early_nodes()
 
     def _early_nodes(self) -> list[Op | Guard]:
         """The loads and checks at the top that depend on no earlier iteration, with their inputs."""
@@ -125,20 +86,19 @@ class _Batch:
                 is_pure(node) or node.opcode in (ops.OFFSET, ops.STORAGE) or self._is_free(node)
             ):
                 early.append(node)
-                late.discard(node)
+                late.difference_update(node.results)
         return early
 
     def _is_free(self, op: Op) -> bool:
-        """Whether it loads from arrays that the loop does not write under the same name."""
-        sources = self.arrays.behind(op.args[0]) if op.opcode is ops.LOAD else None
-        if not sources or not self.written.keys().isdisjoint(sources):
+        """Whether it loads from arrays that the loop does not write, under any name."""
+        sources = self.origins.roots(op.args[0]) if op.opcode in (ops.LOAD, ops.WIDE_LOAD) else {}
+        if not sources or any(space_of(root) != "data" or root in self.written for root in sources):
             return False
-        self.read |= sources
-        return True
+        return not self.written or all(root.info.parameter in self.unaliased for root in sources)
 
     def iterations(self) -> int:
         """How many iterations make a batch, or 0 if the loop is better left alone."""
-        loads = sum(isinstance(node, Op) and node.opcode is ops.LOAD for node in self.early)
+        loads = sum(has_effect(node, Effect.READS) for node in self.early)
         guards = [node for node in self.nodes if isinstance(node, Guard)]
         if not 1 <= loads <= MAX_LOADS // 2 or not all(guard in self.early for guard in guards):
             return 0
@@ -156,7 +116,7 @@ class _Batch:
 
         rest = Label()
         rest.phis = [Phi(value.type, rest) for value in (counter.start, *loop.initial)]
-        tests = [self.arrays.are_apart(build, a, b) for a in self.read for b in self.written]
+        tests = []
         for value in counter.range:
             tests += [build.compare(">=", value, -_LIMIT), build.compare("<=", value, _LIMIT)]
         is_safe, skip = build.all(*tests), Jump(rest, [counter.start, *loop.initial])

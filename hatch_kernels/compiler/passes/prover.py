@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeAlias
 
@@ -16,13 +15,13 @@ Facts: TypeAlias = tuple[Polynomial, ...]
 """Each is >= 0. Later ones come from deeper in the code, and tend to be tighter."""
 
 MAX_FACTS = 96
-_MAX_RESIDUES = 16
+_MAX_RESIDUES = 8
 _DEPTH, _STEPS = 5, 60  # a proof that is not found soon is left as a check
 
 
 class Prover:
     def __init__(self, forms: Forms) -> None:
-        self.definitions, self.choices = forms.definitions, forms.choices
+        self.definitions, self.choices, self.quotients = forms.definitions, forms.choices, forms.quotients
         self.steps = 0
         self.from_guards: set[Polynomial] = set()
         self.sized: set[Value] = set()  # thread and block indices whose definitions bound them
@@ -82,12 +81,15 @@ class Prover:
     def all_residues(
         self, goals: list[Polynomial], facts: Facts, is_fixed: Callable[[Value], bool]
     ) -> list[list[Polynomial]]:
-        """Every residue that serves all the goals, or none if there are too many to find."""
-        self.steps = _STEPS * len(goals)
-        each = [list(self._eliminate(goal, facts, is_fixed)) for goal in goals]
-        if self.steps < 0 or math.prod(map(len, each)) > _MAX_RESIDUES:
-            return []
-        return [[form for forms in choice for form in forms] for choice in itertools.product(*each)]
+        """The first several residues that serve all the goals."""
+        each = []
+        for goal in goals:
+            self.steps = _STEPS
+            each.append([*itertools.islice(self._eliminate(goal, facts, is_fixed), _MAX_RESIDUES)])
+        return [
+            [form for forms in choice for form in forms]
+            for choice in itertools.islice(itertools.product(*each), _MAX_RESIDUES)
+        ]
 
     def _eliminate(
         self, goal: Polynomial, facts: Facts, is_fixed: Callable[[Value], bool]
@@ -102,6 +104,10 @@ class Prover:
             return
         slope, rest = parts
         sign = 1 if sum(slope.terms.values()) > 0 else -1
+        if slope.constant == -1 and atom in self.quotients:
+            # a // b <= rest exactly when a < (rest + 1) * b
+            dividend, divisor = self.quotients[atom]
+            yield from self._eliminate((rest + 1) * divisor - dividend - 1, facts, is_fixed)
         if (direction := next(self._eliminate(slope * sign, facts, is_fixed), None)) is None:
             return
         for scale, bound in dict.fromkeys(self._bounds(atom, sign, goal, facts, is_fixed)):

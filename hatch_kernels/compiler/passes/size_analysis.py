@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
 from hatch_kernels.compiler.ir import ops
-from hatch_kernels.compiler.ir.tree import Body, Const, Loop, Op, Result, Value, flows, walk
+from hatch_kernels.compiler.ir.tree import Body, Const, Counter, Loop, Op, Result, Value, flows, walk
 from hatch_kernels.compiler.ir.types import I32
 from hatch_kernels.compiler.passes.launch_conditions import SMALL
 
@@ -19,7 +19,7 @@ _LARGEST_FACTOR = 2**24  # a larger constant multiplies a hash
 class Sizes:
     def __init__(self, body: Body) -> None:
         self.inputs: dict[Value, Sequence[Value]] = {}
-        self.steps: list[Value] = []
+        self.counters: list[Counter] = []
         self.operations: list[Op] = []
         phis: dict[Value, list[Value]] = defaultdict(list)
         self.indices: list[Value] = []
@@ -29,7 +29,7 @@ class Sizes:
             if isinstance(node, Loop) and node.counter:
                 self.inputs[node.counter.index] = node.counter.range
                 self.indices.append(node.counter.index)
-                self.steps.append(node.counter.step)
+                self.counters.append(node.counter)
             elif isinstance(node, Op):
                 self.operations.append(node)
                 self.indices += node.args[1:] if node.opcode is ops.OFFSET else ()
@@ -40,12 +40,14 @@ class Sizes:
     def compared(self) -> list[Op]:
         return [op for op in self.operations if op.opcode is ops.COMPARE and op in self.inputs]
 
-    def behind(self, values: Iterable[Value], follow: Callable[[Value], Iterable[Value]]) -> set[Value]:
+    def behind(
+        self, values: Iterable[Value], follow: Callable[[Value], Iterable[Value]] | None = None
+    ) -> set[Value]:
         found, pending = set(), list(values)
         while pending:
             if (value := pending.pop()) not in found:
                 found.add(value)
-                pending += follow(value)
+                pending += follow(value) if follow else self.inputs.get(value, ())
         return found
 
     def of_sizes(self) -> set[Value]:
@@ -82,6 +84,8 @@ class Sizes:
         if not isinstance(value, Op | Result) or I32.holds(value.low, value.high):
             return False
         if isinstance(value, Result) or value.opcode not in ops.ANALYSED:
+            return True
+        if value.opcode is ops.SHL and value.type.is_u64:  # a user who asks for a u64 means to fill it
             return True
         factors = value.args if value.opcode is ops.MUL else ()
         return any(isinstance(factor, Const) and abs(factor.value) > _LARGEST_FACTOR for factor in factors)

@@ -11,34 +11,46 @@ from hatch_kernels.compiler.passes.launch_conditions import SMALL, LaunchConditi
 from hatch_kernels.compiler.passes.patterns import original
 from hatch_kernels.compiler.passes.size_analysis import Sizes
 
+_DERIVED = (ops.COPY, ops.CONVERT, ops.SELECT, ops.ADD, ops.SUB, ops.SHR, *ops.DIVISIONS)
+
 
 def assume_small_inputs(body: Body, launch: LaunchConditions) -> None:
     analysis = Sizes(body)
-    sizes = analysis.of_sizes()
-    divisions = [op for op in analysis.operations if op.opcode in ops.DIVISIONS]
-    positive = {
-        original(_unless_zero(value)) for value in (*analysis.steps, *(op.args[1] for op in divisions))
-    }
-    shifts = [op.args[1] for op in analysis.operations if op.opcode in (ops.SHL, ops.SHR) and op in sizes]
-    counts = analysis.behind(shifts, lambda value: _counted_by(value) if isinstance(value, Op) else ())
+    sizes, least = analysis.of_sizes(), _least_values(analysis)
+    shifts = [
+        op for op in analysis.behind(analysis.indices) if getattr(op, "opcode", None) in (ops.SHL, ops.SHR)
+    ]
+    counts = analysis.behind((op.args[1] for op in shifts if isinstance(op, Op) and op in sizes), _counted_by)
 
     for node in walk(body):
         _propagate(node)
-        if not isinstance(node, Op) or node.type is BOOL or node.low == node.high:
+        if not isinstance(node, Op) or node not in sizes or node.type is BOOL or not launch.unwrapped(node):
             continue
-        if node not in sizes or not launch.unwrapped(node):
-            continue
-        low, high = (
-            (-SMALL, SMALL) if launch.term(node) is None or node.type.bits == 64 else (I32.low, I32.high)
-        )
-        if node.opcode in (ops.COPY, ops.CONVERT, ops.SELECT) and launch.term(node):
-            low, high = node.low, node.high
+        low, high = node.low, node.high
+        # Sums are left until they are needed, since a few cannot wrap.
+        if not launch.term(node) or (node.opcode not in _DERIVED and not I32.holds(low, high)):
+            low, high = -SMALL, SMALL
+        if node in least:
+            low, high = least[node], high if I32.holds(low, high) else SMALL
         if node in counts:
             low, high = 0, 30
-        if node in positive:
-            low = 1
         if max(low, node.low) <= min(high, node.high):
             launch.assume(node, low, high)
+
+
+def _least_values(analysis: Sizes) -> dict[Value, int]:
+    """Divisors and steps are positive. So, or else 0, is an argument that a count or an index stays below."""
+    limits = [
+        counter.stop for counter in analysis.counters if counter.start.low >= 0 and counter.step.low >= 0
+    ]
+    for test in analysis.compared():
+        index, limit = test.args
+        limits += [limit] if test.info in ("<", ">=") and index.low >= 0 and index.low < index.high else []
+    least = {each: 0 for each in map(original, limits) if getattr(each, "opcode", None) is ops.ARGUMENT}
+    divisors = [_unless_zero(op.args[1]) for op in analysis.operations if op.opcode in ops.DIVISIONS]
+    return least | {
+        original(each): 1 for each in (*divisors, *(counter.step for counter in analysis.counters))
+    }
 
 
 def _unless_zero(divisor: Value) -> Value:
@@ -47,8 +59,10 @@ def _unless_zero(divisor: Value) -> Value:
     return divisor.args[2] if isinstance(divisor, Op) and is_replaced else divisor
 
 
-def _counted_by(count: Op) -> tuple[Value, ...]:
+def _counted_by(count: Value) -> tuple[Value, ...]:
     """A shift's count is clamped to 64, and then halved."""
+    if not isinstance(count, Op):
+        return ()
     if count.opcode in (ops.COPY, ops.CONVERT) or (count.opcode is ops.SHR and is_const(count.args[1], 1)):
         return count.args[:1]
     return count.args[1:2] if count.opcode is ops.SELECT and is_const(count.args[2], 64) else ()

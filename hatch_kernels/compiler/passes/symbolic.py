@@ -32,6 +32,7 @@ class Forms:
         # What an atom's operation implies.
         self.definitions: dict[Value, list[Polynomial]] = defaultdict(list)
         self.choices: dict[Value, list[Polynomial]] = {}  # an atom that is one or the other
+        self.quotients: dict[Value, list[Polynomial]] = {}  # the dividend and the positive divisor of each
         self._wrapping: dict[Value, Polynomial] = {}
         self._exact: dict[Value, Polynomial] = {}
         self._atoms: dict[object, Value] = {}
@@ -91,6 +92,8 @@ class Forms:
         if op.opcode in (ops.QUOT, ops.FLOOR_DIV, ops.SHR) and (count := args[1].constant) is not None:
             divisor = 1 << count if op.opcode is ops.SHR else count
             return [args[0] - own * divisor, own * divisor + (divisor - 1) - args[0]]
+        if op.opcode in (ops.QUOT, ops.FLOOR_DIV) and op.args[1].low > 0:
+            self.quotients[op] = args
         if op.opcode is ops.REM:
             return [args[1] - own - 1, args[0] - own]
         if op.opcode is ops.MOD and op.args[1].low >= 0:

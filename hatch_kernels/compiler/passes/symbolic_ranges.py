@@ -15,7 +15,7 @@ from hatch_kernels.compiler.ir import ops
 from hatch_kernels.compiler.ir.tree import Body, Const, Counter, Label, Op, Value
 from hatch_kernels.compiler.ir.types import I32
 from hatch_kernels.compiler.passes.intervals import NEGATED, meet
-from hatch_kernels.compiler.passes.launch_conditions import SMALL, LaunchConditions, number
+from hatch_kernels.compiler.passes.launch_conditions import SMALL, LaunchConditions
 from hatch_kernels.compiler.passes.patterns import as_index_test, original
 from hatch_kernels.compiler.passes.polynomials import Interval, Polynomial
 from hatch_kernels.compiler.passes.range_analysis import Known, Ranges, both
@@ -82,6 +82,8 @@ class SymbolicRanges(Ranges):
         if not self.is_stable:
             return interval
         self._bounds.pop(op, None)
+        if op.opcode not in (ops.MUL, ops.COPY, ops.CONVERT) and op.low > 0 and self._own(op) != _UNKNOWN:
+            return interval  # a size in its own right, such as a divisor
         bounds = self._of_operation(op, known)
         if op.opcode in (ops.ADD, ops.SUB, ops.MUL, ops.SHL) and not self._is_narrow(op, interval):
             if not self._assume(op, bounds):
@@ -131,8 +133,10 @@ class SymbolicRanges(Ranges):
         (a_below, a_above), (b_below, b_above) = a, b
         if a_below is None or a_above is None:
             return _UNKNOWN
+        if op.opcode in (ops.QUOT, ops.FLOOR_DIV, ops.SHR) and self._own(op) != _UNKNOWN:
+            return _UNKNOWN  # its own term is shorter
         if op.opcode in (ops.QUOT, ops.FLOOR_DIV, ops.SHR, ops.SHL):
-            if not (scale := self._scale(op)):
+            if not (scale := self.launch.scale(op)):
                 return _UNKNOWN
             if op.opcode is not ops.SHL:
                 return self._divided(a_below, scale), self._divided(a_above, scale)
@@ -147,17 +151,6 @@ class SymbolicRanges(Ranges):
             )
         is_sum = op.opcode is ops.ADD or a_below == b_below == _ZERO  # | and ^ give no more than + does
         return (a_below + b_below, a_above + b_above) if is_sum else _UNKNOWN
-
-    def _scale(self, op: Op) -> Term | None:
-        """What a division or a shift scales by, if that is launch-invariant and positive."""
-        by = op.args[1]
-        if not (term := self.launch.term(by)):
-            return None
-        if op.opcode in ops.DIVISIONS:
-            return term if by.low > 0 else None
-        if not 0 <= by.low <= by.high < 32:
-            return None
-        return number(1 << by.low) if by.low == by.high else ("<<", number(1), term)
 
     def _polynomial(self, term: Term) -> Polynomial:
         return Polynomial.of(term[1]) if term[0] == "number" else self.launch.atom(term)

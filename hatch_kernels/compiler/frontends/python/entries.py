@@ -29,7 +29,7 @@ def typed_entry(symbol: str, signature: Signature, scope: Scope, options: Option
     uses = Uses()
     for tree in trees:
         record_uses(tree.body, signature.parameters, uses)
-    assumed = [optimise(tree, signature.parameters, signature.contract) for tree in trees]
+        optimise(tree, signature.parameters, signature.contract)
     parameters = tuple(
         parameter._replace(
             writes=k in uses.written,
@@ -42,7 +42,7 @@ def typed_entry(symbol: str, signature: Signature, scope: Scope, options: Option
     checks = tuple(dict.fromkeys(check for tree in trees for check in _checks(tree)))
     min_sm = str(signature.min_sm) if signature.min_sm else None
     obstacle = cpu.cpu_obstacle if cpu else None
-    fast = _joined(symbol + FAST_SUFFIX, assumed)
+    fast = _fast_body(symbol + FAST_SUFFIX, trees)
     record = Entry(symbol, parameters, slots, signature.contract, min_sm, checks, obstacle, fast)
     return TypedEntry(signature.name, record, plan, gpu, None if obstacle else cpu)
 
@@ -51,10 +51,11 @@ def _checks(tree: Function) -> list[Check]:
     return checks_in(tree.body) + (checks_in(tree.fast.body) if tree.fast else [])
 
 
-def _joined(symbol: str, assumed: list[FastBody]) -> FastBody:
-    """One record serves every target."""
-    conditions, aligned, disjoint = (
-        tuple(dict.fromkeys(item for items in column for item in items))
-        for column in zip(*(each[1:] for each in assumed), strict=True)
-    )
-    return FastBody(symbol, conditions, aligned, disjoint)
+def _fast_body(symbol: str, trees: list[Function]) -> FastBody | None:
+    """One record serves every target, so it holds what any of them assumes."""
+    if not (assumed := [tree.fast.assumes for tree in trees if tree.fast]):
+        return None
+    conditions = dict.fromkeys(term for each in assumed for term in each.conditions)
+    aligned = dict(sorted(pair for each in assumed for pair in each.aligned))
+    disjoint = {pair for each in assumed for pair in each.disjoint}
+    return FastBody(symbol, tuple(conditions), tuple(aligned.items()), tuple(sorted(disjoint)))

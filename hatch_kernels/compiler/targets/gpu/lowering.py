@@ -9,7 +9,7 @@ from llvmlite import ir
 
 from hatch_kernels.compiler.ir import ops
 from hatch_kernels.compiler.ir.tree import Call, Function, Op, Storage
-from hatch_kernels.compiler.ir.types import BY_NAME, F32, POINTER
+from hatch_kernels.compiler.ir.types import BY_NAME, F32, I32, POINTER
 from hatch_kernels.compiler.targets import llvm_ir
 from hatch_kernels.compiler.targets.control_flow import lower_body
 from hatch_kernels.compiler.targets.dialect import Dialect, allocate, pack_words
@@ -49,7 +49,7 @@ class GpuDialect(Dialect):
         for position, (slot, argument) in enumerate(self.arguments.items()):
             self.describe_argument(argument, slot)
             if slot.part == "data":
-                argument.attributes.align = typed.aligned.get(slot.parameter, 0)
+                argument.attributes.align = dict(typed.assumes.aligned).get(slot.parameter, 0)
                 if slot.parameter in typed.unaliased:
                     argument.add_attribute("noalias")
             if slot.align > PARAMETER_ALIGN:
@@ -146,6 +146,8 @@ class GpuDialect(Dialect):
     def instead(self, builder: ir.IRBuilder, op: Op, args: list[ir.Value]) -> ir.Value | None:
         if op.opcode in (ops.LOAD, ops.WIDE_LOAD, ops.STORE, ops.WIDE_STORE) and op.info:
             return _hinted(builder, op, args[0], args[1:])
+        if op.opcode is ops.CONVERT and op.args[0].type.is_float and op.type.is_integer:
+            return _saturate(builder, op, args[0])
         if op.opcode is not ops.ADVANCE:
             return None
         pointer = BYTE.as_pointer(_GLOBAL)
@@ -163,6 +165,8 @@ class GpuDialect(Dialect):
         match op.info:
             case Slot() if op.type is POINTER:
                 return builder.bitcast(self.arguments[op.info], ADDRESS)
+            case Slot() if op.type.bits == 64 and op.type.is_integer and I32.holds(op.low, op.high):
+                return self._small_argument(builder, op)
             case Slot():
                 return from_memory(builder, self.arguments[op.info], op.type)
             case Call(Llvm(name, flags=flags)):
@@ -180,6 +184,23 @@ class GpuDialect(Dialect):
                 return assembly(builder, op, args, code, op.info.tied)
         assert op.opcode is ops.PRINT, op.opcode
         return self.call(builder, "vprintf", INT, args[0], pack_words(builder, args[1:]))
+
+    def _small_argument(self, builder: ir.IRBuilder, op: Op) -> ir.Value:
+        """If LLVM saw the whole of it, it would widen the arithmetic on its low half again."""
+        half = _inline(builder, [INT], [self.arguments[op.info]], Ptx("cvt.u32.u64 $0, $1;", Effect.PURE))
+        half.set_metadata("range", self.module.add_metadata([INT(op.low), INT(op.high + 1)]))
+        return builder.sext(half, LONG)
+
+
+def _saturate(builder: ir.IRBuilder, op: Op, value: ir.Value) -> ir.Value:
+    """`cvt` clamps by itself, which LLVM does not know. It gives 0 for a NaN only from and to 32 bits."""
+    source, bits = op.args[0].type, max(op.type.bits, 32)
+    sign = "s" if op.type.kind == "signed" else "u"
+    code = Ptx(f"cvt.rzi.{sign}{op.type.bits}.{source.name} $0, $1;", Effect.PURE)
+    result = _inline(builder, [ir.IntType(bits)], [value], code)
+    if (source.bits, op.type.bits) != (32, 32):
+        result = builder.select(builder.fcmp_ordered("==", value, value), result, result.type(0))
+    return builder.trunc(result, llvm_type(op.type))
 
 
 def _parameter_type(entry: Entry, slot: Slot) -> ir.Type:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 
 from llvmlite import ir
@@ -12,7 +11,7 @@ from hatch_kernels.compiler.ir.tree import Op
 from hatch_kernels.compiler.ir.types import F32
 from hatch_kernels.compiler.targets import llvm_ir
 from hatch_kernels.compiler.targets.gpu.lowering import GpuDialect, assembly
-from hatch_kernels.compiler.targets.llvm_ir import INT, llvm_type
+from hatch_kernels.compiler.targets.llvm_ir import INT
 from hatch_kernels.language.intrinsics.table import Ptx
 from hatch_kernels.manifest import Slot
 
@@ -45,8 +44,6 @@ class ModernDialect(GpuDialect):
             super().describe_argument(argument, slot)
 
     def instead(self, builder: ir.IRBuilder, op: Op, args: list[ir.Value]) -> ir.Value | None:
-        if op.opcode is ops.CONVERT and op.args[0].type.is_float and op.type.is_integer:
-            return _saturate(builder, op, args[0])
         if op.opcode is ops.ATOMIC and op.info == "fadd":
             return self.add_float(builder, op, args)
         if op.opcode is ops.ATOMIC and op.info in ("uinc_wrap", "udec_wrap"):
@@ -84,14 +81,3 @@ class LegacyDialect(ModernDialect):
         name, type = op.type.name, args[1].type
         pointer = builder.bitcast(args[0], type.as_pointer())
         return self.call(builder, f"llvm.nvvm.atomic.load.add.{name}.p0{name}", type, pointer, args[1])
-
-
-def _saturate(builder: ir.IRBuilder, op: Op, value: ir.Value) -> ir.Value:
-    type = llvm_type(op.type)
-    result = (builder.fptosi if op.type.kind == "signed" else builder.fptoui)(value, type)
-    # Both limits are powers of two, or zero, so any float holds them exactly.
-    for symbol, limit, answer in (("<=", op.type.low, op.type.low), (">=", op.type.high + 1, op.type.high)):
-        result = builder.select(
-            builder.fcmp_ordered(symbol, value, value.type(float(limit))), type(answer), result
-        )
-    return builder.select(builder.fcmp_ordered("<=", value, value.type(math.inf)), result, type(0))
