@@ -65,12 +65,13 @@ def _optimise_fast(function: Function, parameters: tuple[Parameter, ...], contra
         hoist_loads(function)
     merge_guards(body, analysis)
     limit_short_loops(body, analysis)
+    if not os.environ.get("NOHINT"):
+        hint_unrolling(body)
     if not os.environ.get("NOSR"):
         reduce_strength(body)
     ranges = SymbolicRanges(body, launch)
     if not os.environ.get("NOSPEC") and speculate_values(body, ranges):
         ranges = SymbolicRanges(body, launch)
-    hint_unrolling(body)
     cap_unrolling(body, Origins(body))
     narrow(body, ranges)
     function.assumes = FastBody("", launch.conditions(), (*aligned.items(),), (*sorted(disjoint),))

@@ -75,6 +75,8 @@ class CheckAnalysis:
         kept: Body = []
         for node in body:
             match node:
+                case Guard(condition) if condition.low:
+                    continue
                 case Guard(condition):
                     needs = [
                         [goal for goal in goals if not self.prover.proves(goal, facts)]

@@ -5,11 +5,13 @@ For a few loads, that is cheaper than versioning the loop.
 
 from __future__ import annotations
 
+import contextlib
+
 from hatch_kernels.compiler.ir.cloning import Cloner
 from hatch_kernels.compiler.ir.tree import Body, Const, Guard, Jump, Loop, Op, Region, bodies_of
-from hatch_kernels.compiler.passes.loop_analysis import has_side_effects, trip_count
+from hatch_kernels.compiler.passes.loop_analysis import is_convergent, trip_count
 
-MAX_GUARDS, MAX_NODES = 12, 400
+MAX_GUARDS, MAX_NODES = 24, 400
 
 
 class _CannotUnroll(Exception):
@@ -17,19 +19,15 @@ class _CannotUnroll(Exception):
 
 
 def unroll_short_loops(body: Body) -> None:
-    """Only those outside any other loop, where a test would run once for each use."""
+    """Outermost first, so that a whole nest shares the branch where it can."""
     for node in list(body):
-        if isinstance(node, Loop):
-            unroller = _Unroller()
-            try:
-                leaving = unroller.run([node])
-            except _CannotUnroll:
-                continue
-            if unroller.guards:
+        unroller = _Unroller()
+        with contextlib.suppress(_CannotUnroll):
+            if isinstance(node, Loop) and (leaving := unroller.run([node])) and unroller.guards:
                 body[-1:] = [*unroller.written, leaving]
-        else:
-            for inner in bodies_of(node):
-                unroll_short_loops(inner)
+                continue
+        for inner in bodies_of(node):
+            unroll_short_loops(inner)
 
 
 class _Unroller(Cloner):
@@ -46,7 +44,7 @@ class _Unroller(Cloner):
             if self.steps > MAX_NODES or self.guards > MAX_GUARDS:
                 break
             match node:
-                case Op() | Guard() if not has_side_effects(node):
+                case Op() | Guard() if not is_convergent(node):
                     self.written += self.body([node])
                 case Region(label, inner):
                     if (jump := self.run(inner)).label is not label:

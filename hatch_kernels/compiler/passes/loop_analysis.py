@@ -66,6 +66,10 @@ def loops_are_closed(function: Body) -> bool:
     return visit(function)
 
 
+def likely_bodies(node: Node) -> list[Body]:
+    return [node.then] if isinstance(node, If) and node.likely else bodies_of(node)
+
+
 def is_convergent(node: Node) -> bool:
     return has_effect(node, Effect.CONVERGENT)
 

@@ -107,8 +107,9 @@ class Ranges:
             match node:
                 case Op():
                     self._operation(node, known)
-                case Guard(condition) | Guards(condition):
-                    known = both(known, self.follows(condition, True))
+                case Guard() | Guards():
+                    for guard in node.members if isinstance(node, Guards) else [node]:
+                        known = both(known, self.follows(guard.condition, True))
                 case If(condition, then, otherwise):
                     self._walk(then, both(known, self.follows(condition, True)))
                     self._walk(otherwise, both(known, self.follows(condition, False)))

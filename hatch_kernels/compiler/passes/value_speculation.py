@@ -24,13 +24,12 @@ from hatch_kernels.compiler.ir.tree import (
     Phi,
     Region,
     Value,
-    bodies_of,
     flows,
     walk,
 )
 from hatch_kernels.compiler.ir.types import I32
 from hatch_kernels.compiler.passes.launch_conditions import SMALL
-from hatch_kernels.compiler.passes.loop_analysis import is_convergent, made_by, read_by
+from hatch_kernels.compiler.passes.loop_analysis import is_convergent, likely_bodies, made_by, read_by
 from hatch_kernels.compiler.passes.range_analysis import Ranges
 from hatch_kernels.compiler.passes.unrolling import rarely_run
 from hatch_kernels.language.intrinsics.table import Effect
@@ -39,6 +38,7 @@ MAX_NODES, MAX_VERSIONS = 800, 8
 _MAX_WEIGHT = 64
 _LOOP_WEIGHT = 8
 _BRANCH_COST, _TEST_COST = 3, 2  # in instructions, as are the savings
+_SIZE_COST = 1 / 32  # for each node that is copied
 _CARRYING = (ops.ADD, ops.SUB, ops.SELECT, ops.COPY, ops.CONVERT, ops.SHR, ops.AND, *ops.DIVISIONS)
 
 
@@ -79,7 +79,7 @@ class _Speculator:
         for node in body:
             for phi, value in flows(node):
                 self.sources[phi].append(value)
-            for inner in bodies_of(node):
+            for inner in likely_bodies(node):
                 self._derive(inner, depth + isinstance(node, Loop))
             if isinstance(node, Region) and node.label:
                 for phi in node.label.phis:
@@ -139,9 +139,7 @@ class _Speculator:
         while position < len(body) and self.versions < MAX_VERSIONS:
             if body[position] in useful:
                 self._version(body, position, useful)
-            node = body[position]
-            # The unlikely arm is the slow copy.
-            for inner in [node.then] if isinstance(node, If) and node.likely else bodies_of(node):
+            for inner in likely_bodies(body[position]):
                 self.visit(inner)
             position += 1
 
@@ -176,7 +174,7 @@ class _Speculator:
             if op in nodes
         )
         if (
-            saved <= _BRANCH_COST + _TEST_COST * len(seeds)
+            saved <= _BRANCH_COST + _TEST_COST * len(seeds) + len(nodes) * _SIZE_COST
             or len(nodes) > MAX_NODES
             or any(map(_is_unique, nodes))
         ):
