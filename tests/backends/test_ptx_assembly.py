@@ -12,6 +12,7 @@ from hatch_kernels.manifest import (
     Architecture,
     Array,
     Entry,
+    FastBody,
     Kernel,
     Module,
     Parameter,
@@ -27,10 +28,10 @@ def module_text(body="", parameters="", target="sm_75"):
     return f"{header}.visible .entry a_scale({parameters})\n{{\n{body}\nret;\n}}\n"
 
 
-def assemble_text(text, *parameters):
-    entry = Entry("a_scale", parameters, lay_out_arguments(parameters, can_fail=False))
+def assemble_text(text, *parameters, fast=None):
+    entry = Entry("a_scale", parameters, lay_out_arguments(parameters, can_fail=False), fast=fast)
     module = Module("a", SOURCE.label, kernels=(Kernel("scale", "", (entry,)),))
-    unit = Unit(text, Architecture(75), ("a_scale",), (), (Architecture(75), Architecture(90)), ships=True)
+    unit = Unit(text, Architecture(75), entry.symbols, (), (Architecture(75), Architecture(90)), ships=True)
     return assemble(
         SOURCE, Translation(module, (unit, unit), ptx_author="hatch-kernels"), Options(), find_toolkit("12")
     )
@@ -128,3 +129,21 @@ def test_a_refusal_that_the_user_can_mend_names_the_python_kernel(body, remedy):
 def test_any_other_refusal_of_a_python_kernel_is_our_bug():
     with pytest.raises(InternalError, match="kernel 'scale'"):
         assemble_text(module_text("frobnicate;"))
+
+
+def assemble_bodies(general, fast, parameters=""):
+    text = module_text(general) + f".visible .entry a_scale__fast({parameters})\n{{\n{fast}\nret;\n}}\n"
+    return assemble_text(text, fast=FastBody("a_scale__fast"))
+
+
+def test_the_fast_bodys_layout_is_checked_too():
+    with pytest.raises(InternalError, match="argument layout of the fast body of kernel 'scale'"):
+        assemble_bodies("", "", ".param .f32 a")
+
+
+@pytest.mark.parametrize("in_both", [False, True])
+def test_a_refusal_of_the_fast_body_names_the_kernel_once(in_both):
+    body = ".shared .b8 big[60000]; .reg .u32 i; st.volatile.shared.u32 [big], i;"
+    with pytest.raises(BuildError, match="kernel 'scale' in") as caught:
+        assemble_bodies(body * in_both, body)
+    assert str(caught.value).count("too much shared data") == 1 and "_fast" not in str(caught.value)

@@ -200,6 +200,13 @@ def test_inspect_tells_the_same_of_a_project_and_of_its_wheel(cli, project):
     table = cli("inspect", wheel).splitlines()
     assert table[:2] == ["a.fill(out: Array[i32])", "  from kernels/a.py, no f64"]
     assert table[3].split() == ["sm_80", "cubin", str(registers), "0", "0", "0", "525"]
+    fast = by_name["a.fill"]["fast_body"]
+    start = table.index("  fast body, if:") + 1
+    assert fast["needs"] and [line.strip() for line in table[start:][: len(fast["needs"])]] == fast["needs"]
+    assert [each["target"] for each in fast["targets"]] == [
+        each["target"] for each in by_name["a.fill"]["targets"]
+    ]
+    assert fast["targets"][0]["registers"] > 0 and by_name["c.calls"]["fast_body"] is None
 
 
 def test_inspect_refuses_what_it_cannot_read(cli, tmp_path):
@@ -230,11 +237,12 @@ def test_doctor_says_why_it_passes_over_a_project(tmp_path):
 
 def test_show_prints_one_stage_of_one_kernel(cli, project):
     ptx = cli("show", "b.fill", project)
-    assert (ptx.count(".entry"), ".target sm_90" in ptx, "div.rn.f64" in ptx) == (1, True, True)
+    assert (ptx.count(".entry"), ".target sm_90" in ptx, "div.rn.f64" in ptx) == (2, True, True)
     assert ".target sm_120" in cli("show", "moves", project, "--target", "12.0")
     ir = cli("show", "moves", project, "--stage", "ir")
     assert (ir.count("define "), '@"moves"' in ir) == (1, True)
-    assert "@kernel.moves" in cli("show", "moves", project, "--stage", "ir", "--target", "cpu")
+    on_cpu = cli("show", "moves", project, "--stage", "ir", "--target", "cpu")
+    assert "@kernel.moves(" in on_cpu and "@kernel.moves__fast(" in on_cpu
     assert ".entry _Z5plainPf" in cli("show", "plain", project)
 
     assert "name one of: a.fill, sub.b.fill" in cli("show", "fill", project, fails=True)

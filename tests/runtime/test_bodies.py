@@ -12,6 +12,7 @@ from hatch_kernels.runtime.device.images import Code
 from hatch_kernels.runtime.interop.codegen import FunctionBuilder
 from hatch_kernels.runtime.interop.torch.framework import Torch
 from hatch_kernels.runtime.launch.reference.launches import Launch, Program
+from tests.language import harness
 from tests.runtime import fakes, packages
 from tests.runtime.packages import F32, I32, VECTOR
 
@@ -217,3 +218,26 @@ def test_preload_loads_both_bodies_and_they_report_failures_in_one_place(driver)
     with pytest.raises(runtime.KernelError, match=r"demo\.py:12"):
         runtime.synchronize()
     driver.set(poison=0)
+
+
+def test_the_cpu_target_compiles_only_the_body_that_it_runs(tmp_path):
+    source = "@kernel(threads='1')\ndef k(x: Array[f32], y: Array[f32], n: i32):\n    y[0] = x[n]"
+    artifact = harness.compile_file(harness.write_source(tmp_path, source), "cpu")
+    (kernel,) = artifact.module.kernels
+    (entry,) = kernel.entries
+    assert set(entry.symbols) <= set(artifact.module.images[0].symbols)
+    fast = entry.fast._replace(disjoint=((0, 1),))
+    kernel = kernel._replace(entries=(entry._replace(fast=fast),))
+    program = Program(kernel, Code(artifact.module, lambda file, _: artifact.files[file]))
+    k, compiled = (
+        runtime.Launcher(lambda x, y, n: (x, y, n), lambda: program),
+        program.code.cpu("k")._compiled,
+    )
+    x, y = (runtime.Buffer.from_host(each, "f32", device="cpu") for each in ([1, 2], [0]))
+    k(x, y, 1)
+    assert (y.tolist(), list(compiled)[1:]) == ([2], [f"kernel.{fast.symbol}"])
+    k(x, x, 1)
+    assert (x.tolist(), list(compiled)[2:]) == ([2, 2], [f"kernel.{entry.symbol}"])
+    for target in (x, y):
+        with pytest.raises(runtime.KernelError, match="index 2, length 2"):
+            k(x, target, 2)

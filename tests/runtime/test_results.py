@@ -16,6 +16,16 @@ def test_saxpy_gives_numpys_result_by_every_kind_of_call(package):
     assert np.array_equal(arrays[1].numpy(), y + 12 * x)
 
 
+@pytest.mark.parametrize("body", ["fast", "general"])
+def test_each_body_gives_the_result(package, monkeypatch, body):
+    monkeypatch.setenv("HATCH_KERNELS_BODY", "general" * (body == "general"))
+    x, y = package.Buffer.from_host([1, 2, 3], "f32"), package.Buffer.zeros(3)
+    launch = package.samples.saxpy.prepare(2.0, x, y)
+    for _ in range(100):
+        launch()
+    assert (launch.body, y.tolist()) == (body, [200, 400, 600])
+
+
 @pytest.mark.parametrize(
     ("dtype", "value"), [("f16", 0.5), ("bf16", 3.0), ("f32", 2), ("f64", 0.1), ("i32", -7), ("c64", 1 - 2j)]
 )

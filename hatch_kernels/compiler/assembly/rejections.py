@@ -27,9 +27,13 @@ def explain(
     symbol = _culprit(first, unit, names)
     subject = f"kernel '{names[symbol]}' in {source.label}" if symbol else source.label
     message = f"{subject} does not assemble for {target}"
-    words = list(dict.fromkeys(diagnostic.message for diagnostic in rejection.diagnostics))[:_SHOWN]
-    notes = [f"ptxas: {text.replace(symbol, names[symbol]) if symbol else text}" for text in words]
-    remedy = _remedy(" ".join(words), source, is_generated)
+    words = messages = list(dict.fromkeys(diagnostic.message for diagnostic in rejection.diagnostics))
+    if symbol:  # both bodies may have the same fault
+        own = {each for each, name in names.items() if name == names[symbol]}
+        pattern = "|".join(map(re.escape, sorted(own, key=len, reverse=True)))
+        messages = [re.sub(pattern, names[symbol], text) for text in words]
+    notes = [f"ptxas: {text}" for text in dict.fromkeys(messages)][:_SHOWN]
+    remedy = _remedy(" ".join(words[:_SHOWN]), source, is_generated)
 
     if translation.ptx_author == "user":
         return BuildError(message, source.span_at(first.line), notes, remedy)
@@ -45,7 +49,7 @@ def _culprit(diagnostic: Diagnostic, unit: Unit, names: dict[str, str]) -> str |
     suspects: list[str | None] = re.findall(r"'([^']+)'", diagnostic.message)
     if diagnostic.line:
         suspects.insert(0, ptx.entry_at(unit.ptx, diagnostic.line))
-    if len(unit.entries) == 1:
+    if len({names.get(symbol, symbol) for symbol in unit.entries}) == 1:
         suspects.append(unit.entries[0])
     return next((symbol for symbol in suspects if symbol in names), None)
 
