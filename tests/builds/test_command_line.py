@@ -240,7 +240,7 @@ def test_show_prints_one_stage_of_one_kernel(cli, project):
     assert (ptx.count(".entry"), ".target sm_90" in ptx, "div.rn.f64" in ptx) == (2, True, True)
     assert ".target sm_120" in cli("show", "moves", project, "--target", "12.0")
     ir = cli("show", "moves", project, "--stage", "ir")
-    assert (ir.count("define "), '@"moves"' in ir) == (1, True)
+    assert (ir.count("define "), '@"moves"' in ir) == (2, True)
     on_cpu = cli("show", "moves", project, "--stage", "ir", "--target", "cpu")
     assert "@kernel.moves(" in on_cpu and "@kernel.moves__fast(" in on_cpu
     assert ".entry _Z5plainPf" in cli("show", "plain", project)

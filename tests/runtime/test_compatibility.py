@@ -54,7 +54,8 @@ def for_standin(folder, standin_folder):
         module = manifest.loads((code / "manifest.json").read_text())
         lines = [f"{variable.symbol} 4" for variable in module.variables]
         for entry in (entry for kernel in module.kernels for entry in kernel.entries):
-            lines.append(" ".join([entry.symbol, "0", *(str(slot.size) for slot in entry.slots)]))
+            sizes = [str(slot.size) for slot in entry.slots]
+            lines += [" ".join([symbol, "0", *sizes]) for symbol in entry.symbols]
         for cubin in code.glob("*.cubin"):
             cubin.write_text("\n".join([name, *lines, ""]))
         text = (code / "manifest.json").read_text()

@@ -163,8 +163,9 @@ class Replays:
             if len(key) > _MOST_BYTES or not self._takes_graphs(frames.stream_of(key)):
                 return None
             if sum(map(len, self._tables)) >= _MOST_GRAPHS:
-                for table in (*self._tables, self._counts):
+                for table in self._tables:
                     table.clear()
+                self._counts.clear()
                 self._needed *= 2  # so that a program with many launches stops paying for graphs
             return Replay(self._ordinal, body.new_frame(), key)
         except DriverError:
