@@ -52,10 +52,10 @@ def _optimise_fast(function: Function, parameters: tuple[Parameter, ...], contra
     can_copy = loops_are_closed(body)
     if can_copy:
         unroll_short_loops(body)
-    assume_small_inputs(body, launch)
+    sizes = assume_small_inputs(body, launch)
     bound_phis(body)
     propagate_bounds(body)
-    analysis = CheckAnalysis(body, contract)
+    analysis = CheckAnalysis(body, contract, sizes)
     hoist_checks(body, analysis, launch)
     aligned = useful_alignments(body, parameters, analysis.forms)
     function.unaliased, disjoint = useful_disjointness(body, parameters)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from hatch_kernels.compiler.ir import ops
@@ -40,8 +41,8 @@ class UnprovenCheck:
 
 
 class CheckAnalysis:
-    def __init__(self, body: Body, contract: Contract) -> None:
-        self.forms = Forms()
+    def __init__(self, body: Body, contract: Contract, whole: Collection[Value] = ()) -> None:
+        self.forms = Forms(whole)
         self.prover = Prover(self.forms)
         self.unproven: dict[Guard, UnprovenCheck] = {}
         self._arrivals: dict[Label, list[tuple[Jump, Facts]]] = defaultdict(list)

@@ -24,13 +24,13 @@ from hatch_kernels.compiler.ir.tree import (
     Op,
     Phi,
     Region,
-    Stop,
     Value,
     walk,
 )
 from hatch_kernels.compiler.ir.types import BOOL
 from hatch_kernels.compiler.passes.check_elimination import CheckAnalysis
-from hatch_kernels.compiler.passes.launch_conditions import LaunchConditions, joined
+from hatch_kernels.compiler.passes.launch_conditions import LaunchConditions, joined, mentions, number
+from hatch_kernels.compiler.passes.loop_analysis import can_leave
 from hatch_kernels.compiler.passes.polynomials import Polynomial
 from hatch_kernels.language.intrinsics.table import Effect
 
@@ -44,7 +44,10 @@ class _Control(enum.Flag):
 
 
 def hoist_checks(body: Body, analysis: CheckAnalysis, launch: LaunchConditions) -> None:
-    _Hoister(body, analysis, launch).visit(body, _Control.NOTHING)
+    hoister = _Hoister(body, analysis, launch)
+    analysis.prover.count_of = hoister.count_of
+    hoister.visit(body, _Control.NOTHING)
+    analysis.prover.count_of = None  # only the host can compute those atoms
 
 
 class _Hoister:
@@ -67,12 +70,12 @@ class _Hoister:
                         self.visit(arm, control | self.control_of(condition))
                 case Region(label, inner):
                     self.visit(inner, control)
-                    if label and _can_leave(inner, label):
+                    if label and can_leave(inner, label):
                         control = _union(each for _, each in self.arrivals[label]) | control
                 case Loop(label, _, inner, _, counter):
                     if counter and counter.step.low == counter.step.high in (1, -1):
                         self.dense.add(counter.index)
-                    self.visit(inner, control | _Control.DATA if _can_leave(inner, label) else control)
+                    self.visit(inner, control | _Control.DATA if can_leave(inner, label) else control)
                     self.visit(counter.done if counter else [], control)
                 case Jump(label):
                     self.arrivals[label].append((node, control))
@@ -90,12 +93,14 @@ class _Hoister:
             for forms in found:
                 if not any(prover.proves(form * -1 - 1, check.facts) for form in forms):
                     choices[choice := tuple(dict.fromkeys(form.tightened() for form in forms))] = None
-                    if is_tight or all(_is_usual(form, control) for form in choice):
+                    if is_tight or all(self._is_usual(form, control) for form in choice):
                         likely.append(choice)
         if not likely:
             return False
-        if not all(any(map(_asks_grid, choice)) for choice in likely):  # launches are rarely short of threads
-            choices = {choice: None for choice in choices if not any(map(_asks_grid, choice))}
+        if not all(
+            any(map(self._asks_grid, choice)) for choice in likely
+        ):  # launches are rarely short of threads
+            choices = {choice: None for choice in choices if not any(map(self._asks_grid, choice))}
         self._narrow_block(choices)
         # What every choice asks is tested once, and often other checks have asked it too.
         common = [form for form in next(iter(choices)) if all(form in forms for forms in choices)]
@@ -109,11 +114,32 @@ class _Hoister:
     def _is_fixed(self, value: Value) -> bool:
         return self.launch.term(value) is not None
 
+    def count_of(self, most: Polynomial, quotient: Value) -> Polynomial | None:
+        assert isinstance(quotient, Op)
+        if not all(map(self._is_fixed, most.atoms)) or not (divisor := self.launch.scale(quotient)):
+            return None
+        return self.launch.atom(("+", ("//", self.launch.sum_of(most), divisor), number(1)))
+
     def _is_dense(self, form: Polynomial) -> bool:
-        """Whether all that varies in it takes every value between its bounds."""
-        return all(
-            atom in self.dense or self._is_fixed(atom) or getattr(atom, "opcode", None) is ops.STATE
-            for atom in form.atoms
+        """Whether all that varies in it takes every value between its bounds, whatever the rest does."""
+        varying = [atom for atom in form.atoms if not self._is_fixed(atom)]
+        digits = [atom for atom in varying if self._is_digit(atom)]
+        others = [atom for atom in varying if atom not in digits and atom not in self.dense]
+        return not (digits and others) and all(getattr(atom, "opcode", None) is ops.STATE for atom in others)
+
+    def _is_digit(self, value: Value) -> bool:
+        """Whether it is one of the coordinates into which a flat index is split by the launch's sizes."""
+        if not isinstance(value, Op) or value.opcode not in ops.DIVISIONS or isinstance(value.args[1], Const):
+            return False
+        return self._is_fixed(value.args[1]) and self._is_dense(self.analysis.forms.exact(value.args[0]))
+
+    def _asks_grid(self, form: Polynomial) -> bool:
+        return any(mentions(self.launch.term(atom) or (), "grid") for atom in form.atoms)
+
+    def _is_usual(self, form: Polynomial, control: _Control) -> bool:
+        """Whether it asks no more than that one size reach a product of others, as `m * n <= len(a)` does."""
+        return sum(factor < 0 for factor in form.terms.values()) <= 1 and not (
+            control and self._asks_grid(form)
         )
 
     def _narrow_block(self, choices: Collection[tuple[Polynomial, ...]]) -> None:
@@ -162,21 +188,5 @@ class _Hoister:
         return (value.effects is Effect.PURE or reads_argument) and all(map(self.is_invariant, value.args))
 
 
-def _asks_grid(form: Polynomial) -> bool:
-    return any(str(getattr(atom, "info", "")).startswith("nctaid") for atom in form.atoms)
-
-
-def _is_usual(form: Polynomial, control: _Control) -> bool:
-    """Whether it asks no more than that one size reach a product of others, as `m * n <= len(a)` does."""
-    return sum(factor < 0 for factor in form.terms.values()) <= 1 and not (control and _asks_grid(form))
-
-
 def _union(controls: Iterable[_Control]) -> _Control:
     return functools.reduce(operator.or_, controls, _Control.NOTHING)
-
-
-def _can_leave(body: Body, label: Label) -> bool:
-    """Whether a thread can leave the body other than for the label."""
-    nodes = list(walk(body))
-    own = {label, *(node.label for node in nodes if isinstance(node, Region | Loop))}
-    return any(isinstance(node, Stop) or (isinstance(node, Jump) and node.label not in own) for node in nodes)

@@ -8,8 +8,20 @@ from __future__ import annotations
 import contextlib
 
 from hatch_kernels.compiler.ir.cloning import Cloner
-from hatch_kernels.compiler.ir.tree import Body, Const, Guard, Jump, Loop, Op, Region, bodies_of
-from hatch_kernels.compiler.passes.loop_analysis import is_convergent, trip_count
+from hatch_kernels.compiler.ir.tree import (
+    Body,
+    Const,
+    Guard,
+    If,
+    Jump,
+    Loop,
+    Node,
+    Op,
+    Region,
+    bodies_of,
+    walk,
+)
+from hatch_kernels.compiler.passes.loop_analysis import can_leave, is_unique, trip_count
 
 MAX_GUARDS, MAX_NODES = 24, 400
 
@@ -30,6 +42,16 @@ def unroll_short_loops(body: Body) -> None:
             unroll_short_loops(inner)
 
 
+def _is_branch(node: Node) -> bool:
+    """Whether it is an `if` whose arms join again, with no loop or barrier in them."""
+    if not isinstance(node, Region) or not node.label or can_leave(node.body, node.label):
+        return False
+    nodes = list(walk(node.body))
+    return any(isinstance(each, If) for each in nodes) and not any(
+        isinstance(each, Loop) or is_unique(each) for each in nodes
+    )
+
+
 class _Unroller(Cloner):
     def __init__(self) -> None:
         super().__init__()
@@ -39,12 +61,15 @@ class _Unroller(Cloner):
     def run(self, body: Body) -> Jump:
         """Emit the body as straight-line code, and give the jump that ends it."""
         for node in body:
-            self.steps += 1
-            self.guards += isinstance(node, Guard)
+            nodes = list(walk([node])) if _is_branch(node) else [node]
+            self.steps += len(nodes)
+            self.guards += sum(isinstance(each, Guard) for each in nodes)
             if self.steps > MAX_NODES or self.guards > MAX_GUARDS:
                 break
             match node:
-                case Op() | Guard() if not is_convergent(node):
+                case Op() | Guard() if not is_unique(node):
+                    self.written += self.body([node])
+                case Region() if _is_branch(node):
                     self.written += self.body([node])
                 case Region(label, inner):
                     if (jump := self.run(inner)).label is not label:

@@ -34,6 +34,12 @@ def joined(operator: str, terms: Iterable[Term]) -> Term:
     return functools.reduce(lambda a, b: (operator, a, b), terms)
 
 
+def mentions(term: Term, operator: str) -> bool:
+    return term[:1] == (operator,) or any(
+        mentions(part, operator) for part in term if isinstance(part, tuple)
+    )
+
+
 class LaunchConditions:
     """A value is launch-invariant if it has a term: the host can then compute it, in exact integers."""
 

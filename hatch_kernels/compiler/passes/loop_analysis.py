@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from hatch_kernels.compiler.ir import ops
 from hatch_kernels.compiler.ir.tree import (
     Body,
     Const,
@@ -9,6 +10,7 @@ from hatch_kernels.compiler.ir.tree import (
     Guards,
     If,
     Jump,
+    Label,
     Loop,
     Node,
     Op,
@@ -76,6 +78,32 @@ def is_convergent(node: Node) -> bool:
 
 def has_side_effects(node: Node) -> bool:
     return has_effect(node, _SIDE_EFFECTS)
+
+
+def can_leave(body: Body, label: Label) -> bool:
+    """Whether a thread can leave the body other than for the label."""
+    nodes = list(walk(body))
+    own = {label, *(node.label for node in nodes if isinstance(node, Region | Loop))}
+    return any(isinstance(node, Stop) or (isinstance(node, Jump) and node.label not in own) for node in nodes)
+
+
+def is_unique(node: Node) -> bool:
+    """Whether it cannot be copied: all threads must reach it, or a copy would take its own memory."""
+    return is_convergent(node) or (
+        isinstance(node, Op) and node.opcode is ops.STORAGE and node.info.space == "local"
+    )
+
+
+def is_movable(node: Node) -> bool:
+    """Whether it only computes values, and always goes on to what follows it."""
+    nodes = list(walk([node]))
+    own = {each.label for each in nodes if isinstance(each, Region)}
+    return all(
+        isinstance(each, If | Region)
+        or (isinstance(each, Jump) and each.label in own)
+        or (isinstance(each, Op) and each.effects is Effect.PURE)
+        for each in nodes
+    )
 
 
 def loops_in(body: Body) -> list[tuple[Body, Loop]]:

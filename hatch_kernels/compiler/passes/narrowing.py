@@ -81,8 +81,9 @@ class _Narrower:
 
     def _comparison(self, op: Op, operands: list[Interval]) -> None:
         if (index := as_index_test(op)) and op in self.ranges.indexed:
-            # A negative position is still too large as a u32.
-            if _holding(*self.ranges.indexed[op]):
+            # A position that is negative, or a little too large for an i32, is still too large as a u32.
+            (low, high), (_, extent) = self.ranges.indexed[op]
+            if extent - 2**32 <= low and max(high, extent) < 2**32:
                 op.args = tuple(self._low_half(value, U32) for value in index)
         elif type := _holding(*operands):
             op.args = tuple(self._low_half(arg, type) for arg in op.args)

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from hatch_kernels.compiler.ir import ops
 from hatch_kernels.compiler.ir.tree import Value
+from hatch_kernels.compiler.ir.types import I64
 from hatch_kernels.compiler.passes.polynomials import Polynomial
 from hatch_kernels.compiler.passes.symbolic import Forms
 
@@ -17,6 +18,8 @@ Facts: TypeAlias = tuple[Polynomial, ...]
 MAX_FACTS = 96
 _MAX_RESIDUES = 8
 _DEPTH, _STEPS = 5, 60  # a proof that is not found soon is left as a check
+_MOST = Value(I64)  # eliminating from `_MOST - form` leaves an upper bound of the form
+_LARGEST = Polynomial.of(_MOST)
 
 
 class Prover:
@@ -24,6 +27,8 @@ class Prover:
         self.definitions, self.choices, self.quotients = forms.definitions, forms.choices, forms.quotients
         self.steps = 0
         self.from_guards: set[Polynomial] = set()
+        # Given a quotient and the most that its dividend can be, a fixed atom for how many values it takes.
+        self.count_of: Callable[[Polynomial, Value], Polynomial | None] | None = None
         self.sized: set[Value] = set()  # thread and block indices whose definitions bound them
 
     def _usable(self, goal: Polynomial, facts: Facts) -> list[Polynomial]:
@@ -135,6 +140,12 @@ class Prover:
                     yield abs(slope.constant or 0), rest * -sign
 
         yield from given_by(fact for fact in usable if fact not in self.from_guards)
+        if sign < 0 and atom in self.quotients and self.count_of:
+            for forms in self._eliminate(
+                _LARGEST - self.quotients[atom][0], facts, lambda v: v is _MOST or is_fixed(v)
+            ):
+                if len(forms) == 1 and (count := self.count_of(_LARGEST - forms[0], atom)):
+                    yield 1, count - 1
         if own == 0:
             yield 1, Polynomial()
         # An earlier check bounds an index by another array's length, which is rarely the loop's own limit.

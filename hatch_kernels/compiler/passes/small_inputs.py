@@ -14,7 +14,8 @@ from hatch_kernels.compiler.passes.size_analysis import Sizes
 _DERIVED = (ops.COPY, ops.CONVERT, ops.SELECT, ops.ADD, ops.SUB, ops.SHR, *ops.DIVISIONS)
 
 
-def assume_small_inputs(body: Body, launch: LaunchConditions) -> None:
+def assume_small_inputs(body: Body, launch: LaunchConditions) -> set[Value]:
+    """Return the sums that are sizes in their own right, such as an output's width that divides an index."""
     analysis = Sizes(body)
     sizes, least = analysis.of_sizes(), _least_values(analysis)
     shifts = [
@@ -36,6 +37,7 @@ def assume_small_inputs(body: Body, launch: LaunchConditions) -> None:
             low, high = 0, 30
         if max(low, node.low) <= min(high, node.high):
             launch.assume(node, low, high)
+    return {op for op in least if isinstance(op, Op) and op.opcode in (ops.ADD, ops.SUB) and launch.term(op)}
 
 
 def _least_values(analysis: Sizes) -> dict[Value, int]:

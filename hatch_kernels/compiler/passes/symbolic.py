@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from hatch_kernels.compiler.ir import ops
 from hatch_kernels.compiler.ir.tree import Const, Op, Value
@@ -13,7 +13,7 @@ from hatch_kernels.compiler.passes.patterns import as_index_test, is_pure
 from hatch_kernels.compiler.passes.polynomials import Polynomial
 from hatch_kernels.manifest import MAX_EXTENT
 
-MAX_TERMS, MAX_DEGREE = 12, 4
+MAX_TERMS, MAX_DEGREE = 16, 6
 
 
 def inequalities(symbol: str, a: Polynomial, b: Polynomial) -> list[Polynomial]:
@@ -27,7 +27,8 @@ def inequalities(symbol: str, a: Polynomial, b: Polynomial) -> list[Polynomial]:
 class Forms:
     """Values that are computed alike share one atom, wherever they stand."""
 
-    def __init__(self) -> None:
+    def __init__(self, whole: Collection[Value]) -> None:
+        self.whole = whole  # these stay atoms
         self.known: dict[Value, Polynomial] = {}  # counters and arguments that stand for other forms
         # What an atom's operation implies.
         self.definitions: dict[Value, list[Polynomial]] = defaultdict(list)
@@ -59,7 +60,7 @@ class Forms:
     def _expand(self, value: Value, read: Callable[[Value], Polynomial]) -> Polynomial | None:
         if isinstance(value, Const) or value in self.known:
             return self.known.get(value) or Polynomial.of(value.low)
-        if not isinstance(value, Op) or not is_pure(value):
+        if not isinstance(value, Op) or not is_pure(value) or value in self.whole:
             return None
         form: Polynomial
         match value.opcode, value.args:

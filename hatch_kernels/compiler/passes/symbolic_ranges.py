@@ -39,19 +39,22 @@ class SymbolicRanges(Ranges):
         self.indices = Sizes(body).of_indices()
         self._small_counters: set[Counter] = set()
         self._bounds: dict[Value, Bounds] = {}
-        self._ordered: tuple[dict[Value, dict[Value, None]], ...] = defaultdict(dict), defaultdict(dict)
+        self._compared_with: dict[tuple[Value, int], dict[Value, None]] = defaultdict(dict)
         super().__init__(body)
 
     def _compared(self, test: Op, holds: bool) -> Known:
-        """Also note which side is the lesser, under the key (lesser, greater)."""
+        """Also note that each side bounds the other, under the key (value, side, bounding value)."""
         known, symbol = super()._compared(test, holds), test.info if holds else NEGATED[test.info]
         if not self.is_stable or symbol == "!=":
             return known
-        a, b = (self.key(value) for value in (holds and as_index_test(test)) or test.args)
+        a, b = (holds and as_index_test(test)) or test.args
         pairs = [(a, b), (b, a)] if symbol == "==" else [(a, b) if "<" in symbol else (b, a)]
-        for lesser, greater in pairs:
-            self._ordered[0][greater][lesser] = self._ordered[1][lesser][greater] = None
-        return {**known, **dict.fromkeys(pairs, (0, 0))}
+        facts = [
+            fact for less, more in pairs for fact in ((self.key(less), 1, more), (self.key(more), 0, less))
+        ]
+        for value, side, other in facts:
+            self._compared_with[value, side][other] = None
+        return {**known, **dict.fromkeys(facts, (0, 0))}
 
     def _bounds_at(self, value: Value, known: Known) -> Bounds:
         low, high = self.at(value, known)
@@ -61,10 +64,10 @@ class SymbolicRanges(Ranges):
         if end <= 0:
             return _ZERO
         key = self.key(value)
-        for other in reversed(self._ordered[side].get(key, {})):
-            if ((key, other) if side else (other, key)) in known:
-                if (bound := self._own(other)[side]) is not None and bound.constant is None:
-                    return bound
+        for other in reversed(self._compared_with.get((key, side), {})):
+            bound = self._own(other)[side] if (key, side, other) in known else None
+            if bound is not None and bound.constant is None:
+                return bound
         if (bound := self._own(value)[side]) is not None and (bound.constant or 0) <= end:
             return bound
         return Polynomial.of(end) if end <= _LARGEST_CONSTANT else None
@@ -173,16 +176,23 @@ class SymbolicRanges(Ranges):
         if not self.is_stable:
             return
         start, stop, step = (self._bounds_at(value, known) for value in counter.range)
-        below, above = _join([start, stop])
-        self._bounds[counter.index] = (
-            start[0] if step[0] == _ZERO else below,
-            start[1] if step[1] == _ZERO else above,
+        # It lies between the start and the stop. The first index past them is one step further.
+        below, above = (
+            start[side]
+            if step[side] == _ZERO
+            else stop[side]
+            if step[1 - side] == _ZERO
+            else _join([start, stop])[side]
+            for side in (0, 1)
         )
+        self._bounds[counter.index] = below, above
         past = [a + b for a, b in zip((below, above), step, strict=True) if a is not None and b is not None]
-        if len(past) == 2 and all(map(_is_usual, past)):
-            if not super().counter_fits(counter):
-                self._require_small(past)
-                self._small_counters.add(counter)
+        could_fit = all(I32.holds(*each) for each in self.operands[counter]) and not super().counter_fits(
+            counter
+        )
+        if could_fit and len(past) == 2 and all(map(_is_usual, past)):
+            self._require_small(past)
+            self._small_counters.add(counter)
 
     def counter_fits(self, counter: Counter) -> bool:
         return counter in self._small_counters or super().counter_fits(counter)

@@ -19,7 +19,6 @@ from hatch_kernels.compiler.ir.tree import (
     Jump,
     Label,
     Loop,
-    Node,
     Op,
     Phi,
     Region,
@@ -29,10 +28,15 @@ from hatch_kernels.compiler.ir.tree import (
 )
 from hatch_kernels.compiler.ir.types import I32
 from hatch_kernels.compiler.passes.launch_conditions import SMALL
-from hatch_kernels.compiler.passes.loop_analysis import is_convergent, likely_bodies, made_by, read_by
+from hatch_kernels.compiler.passes.loop_analysis import (
+    is_movable,
+    is_unique,
+    likely_bodies,
+    made_by,
+    read_by,
+)
 from hatch_kernels.compiler.passes.range_analysis import Ranges
 from hatch_kernels.compiler.passes.unrolling import rarely_run
-from hatch_kernels.language.intrinsics.table import Effect
 
 MAX_NODES, MAX_VERSIONS = 800, 8
 _MAX_WEIGHT = 64
@@ -71,6 +75,7 @@ class _Speculator:
         self.depths: dict[Op, int] = {}
         self._derive(function, 0)
         self.savings = self._savings()
+        self.useful: set[Op] = set().union(*(self.derived[op].seeds for op in self.savings))
 
     def _is_wide(self, value: Value) -> bool:
         return not I32.holds(*self.ranges.made.get(value, (value.low, value.high)))
@@ -134,53 +139,26 @@ class _Speculator:
         return savings
 
     def visit(self, body: Body) -> None:
-        useful = set().union(*(self.derived[op].seeds for op in self.savings))
         position = 0
         while position < len(body) and self.versions < MAX_VERSIONS:
-            if body[position] in useful:
-                self._version(body, position, useful)
+            if body[position] in self.useful:
+                self._version(body, position)
             for inner in likely_bodies(body[position]):
                 self.visit(inner)
             position += 1
 
-    def _version(self, body: Body, start: int, useful: set[Op]) -> None:
-        """One test serves the seeds up to the first use of one that cannot be put off."""
-        seeds: list[Op] = []
-        before: Body = []
-        later: Body = []
-        dependent: set[Value] = set()
-        for end, node in enumerate(body[start:], start):  # noqa: B007 (it is used after the loop)
-            is_dependent = not dependent.isdisjoint(v for inner in walk([node]) for v in read_by(inner))
-            if node is body[-1] or (
-                is_dependent and not (isinstance(node, Op) and node.effects is Effect.PURE)
-            ):
-                break
-            is_seed = isinstance(node, Op) and node in useful and not is_dependent
-            (later if is_dependent or (is_seed and _is_conversion(node)) else before).append(node)
-            if is_dependent or is_seed:
-                dependent.update(made_by(node))
-            seeds += [node] if is_seed else []
-
-        gains = [op for op in self.savings if not self.derived[op].seeds.isdisjoint(seeds)]
-        rest = body[end:]
-        last = max(
-            (k for k, node in enumerate(rest, 1) if any(op in gains for op in walk([node]))), default=0
-        )
-        copied, after = later + rest[:last], rest[last:]
-        nodes = list(walk(copied))
+    def _version(self, body: Body, start: int) -> None:
+        seeds, before, rest = self._gather(body[start:])
+        end = _last_use(seeds, rest)
+        copied, after = rest[:end], rest[end:]
+        nodes = dict.fromkeys(walk(copied))
+        gains = [op for op in self.savings if op in nodes and not self.derived[op].seeds.isdisjoint(seeds)]
         saved = sum(
-            self.savings[op] * _LOOP_WEIGHT ** (self.depths[op] > self.depths[seeds[0]])
-            for op in gains
-            if op in nodes
+            self.savings[op] * _LOOP_WEIGHT ** (self.depths[op] > self.depths[seeds[0]]) for op in gains
         )
-        if (
-            saved <= _BRANCH_COST + _TEST_COST * len(seeds) + len(nodes) * _SIZE_COST
-            or len(nodes) > MAX_NODES
-            or any(map(_is_unique, nodes))
-        ):
+        if saved <= _BRANCH_COST + _TEST_COST * len(seeds) + _SIZE_COST * len(nodes):
             return
-        inside = set(nodes)
-        outside = [node for node in walk(self.function) if node not in inside]
+        outside = [node for node in walk(self.function) if node not in nodes]
         used = {value for node in outside for value in read_by(node)}
         live = [value for node in nodes for value in made_by(node) if value in used]
         if live and not after:
@@ -188,44 +166,69 @@ class _Speculator:
 
         cloner = Cloner()
         slow = rarely_run(cloner.body(copied))
-        limit = math.floor(SMALL / max(2, *(self.derived[op].weight for op in gains)))
-        test = _test(seeds, limit)
-        branch = If(
-            test.all(*(op for op in test.body if op.opcode is ops.COMPARE)), copied, slow, likely=True
-        )
-        versioned: Node = branch
+        test, are_small = _test(seeds, math.floor(SMALL / max(2, *(self.derived[op].weight for op in gains))))
+        tail: Body = [If(are_small, copied, slow, likely=True)]
         if after:
             label = Label()
             label.phis = [Phi(value.type, label) for value in live]
-            for phi, value in zip(label.phis, live, strict=True):
-                phi.low, phi.high = cloner.value(value).low, cloner.value(value).high
             substitute(outside, dict(zip(live, label.phis, strict=True)))
             copied.append(Jump(label, live))
             slow.append(Jump(label, [*map(cloner.value, live)]))
-            versioned = Region(label, [branch])
-        body[start:] = [*before, *test.body, versioned, *after]
+            tail = [Region(label, tail), *after]
+        body[start:] = [*before, *test, *tail]
         self.versions += 1
-        useful.difference_update(seeds)
-        for op in gains:
-            if self.derived[op].seeds <= set(seeds):
-                del self.savings[op]
+        self.useful.difference_update(seeds)
+
+    def _gather(self, body: Body) -> tuple[list[Op], Body, Body]:
+        """The seeds that one test can serve, what comes before the test, and what after.
+
+        Their uses sink below the later seeds, as far as the first one that cannot move.
+        """
+        seeds: list[Op] = []
+        before: Body = []
+        sunk: Body = []
+        dependent: set[Value] = set()
+        for node in body[:-1]:
+            if any(value in dependent for inner in walk([node]) for value in read_by(inner)):
+                if not is_movable(node):
+                    break
+                sunk.append(node)
+                dependent.update(value for inner in walk([node]) for value in made_by(inner))
+            elif isinstance(node, Op) and node in self.useful:
+                seeds.append(node)
+                dependent.add(node)
+                (sunk if _is_conversion(node) else before).append(node)
+            else:
+                before.append(node)
+        return seeds, before, sunk + body[len(before) + len(sunk) :]
 
 
-def _test(seeds: list[Op], limit: int) -> Builder:
+def _last_use(seeds: list[Op], body: Body) -> int:
+    """How much of the body to copy: through the last use of an integer made from the seeds, if it can be."""
+    integers: set[Value] = {*seeds}
+    end = size = 0
+    for position, node in enumerate(body, 1):
+        nodes = list(walk([node]))
+        if (size := size + len(nodes)) > MAX_NODES or any(map(is_unique, nodes)):
+            break
+        for inner in nodes:
+            if inner in integers or not integers.isdisjoint(read_by(inner)):
+                made = [*made_by(inner), *(phi for phi, value in flows(inner) if value in integers)]
+                integers.update(value for value in made if value.type.is_integer)
+                end = position if isinstance(inner, Op | Loop) else end
+    return end
+
+
+def _test(seeds: list[Op], limit: int) -> tuple[Body, Value]:
     """Compare each seed with the limit. A conversion then goes through an i32, which saturates."""
-    build = Builder()
+    build, tests = Builder(), []
     for seed in seeds:
         value = seed
         if _is_conversion(seed):
             value = build.emit(ops.CONVERT, I32, *seed.args)
             seed.args = (value,)
-        build.compare(">=", value, -limit if seed.low < 0 else 0)
-        build.compare("<=", value, limit)
-    return build
-
-
-def _is_unique(node: Node) -> bool:
-    """Whether it cannot be copied: all threads must reach it, or a copy would take its own memory."""
-    return is_convergent(node) or (
-        isinstance(node, Op) and node.opcode is ops.STORAGE and node.info.space == "local"
-    )
+        tests += [
+            build.compare(">=", value, -limit if seed.low < 0 else 0),
+            build.compare("<=", value, limit),
+        ]
+    return build.body, build.all(*tests)

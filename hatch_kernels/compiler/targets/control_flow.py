@@ -56,18 +56,8 @@ class _Walker:
                     for block, arm in zip(self.fork(condition, likely), (then, otherwise), strict=True):
                         builder.position_at_end(block)
                         self.body(arm)
-                case tree.Guard(condition, check, details):
-                    passed, failed = self.fork(condition)
-                    builder.position_at_end(failed)
-                    self.dialect.fail(builder, self.numbers[check], [*map(self.value, details)])
-                    builder.position_at_end(passed)
-                case tree.Guards(condition, members):
-                    passed, failed = self.fork(condition)
-                    builder.position_at_end(failed)
-                    self.body([*members[:-1]])
-                    last = members[-1]
-                    self.dialect.fail(builder, self.numbers[last.check], [*map(self.value, last.details)])
-                    builder.position_at_end(passed)
+                case tree.Guard() | tree.Guards():
+                    self.check(node)
                 case tree.Region(None, inner):
                     self.body(inner)
                 case tree.Region(label, inner) if label:
@@ -81,7 +71,20 @@ class _Walker:
                 case tree.Stop(None):
                     self.dialect.finish(builder)
                 case tree.Stop(failure) if failure:
+                    self.dialect.begin_check()
                     self.dialect.fail(builder, self.numbers[failure], [])
+
+    def check(self, node: tree.Guard | tree.Guards) -> None:
+        members = node.members if isinstance(node, tree.Guards) else [node]
+        passed, failed = self.fork(node.condition)
+        self.dialect.begin_check()
+        for member in members:
+            self.builder.position_at_end(failed)
+            if member is not members[-1]:
+                failed, own = self.fork(member.condition)
+                self.builder.position_at_end(own)
+            self.dialect.fail(self.builder, self.numbers[member.check], [*map(self.value, member.details)])
+        self.builder.position_at_end(passed)
 
     def loop(self, node: tree.Loop) -> None:
         builder, label, counter = self.builder, node.label, node.counter

@@ -43,6 +43,9 @@ class Dialect(abc.ABC):
         """Another lowering of a common operation, where the dialect lacks the usual instruction."""
         return None
 
+    def begin_check(self) -> None:  # noqa: B027 (optional)
+        """Called before the failures that lie behind one branch."""
+
     def locate(self, builder: ir.IRBuilder, op: Op) -> None:  # noqa: B027 (optional)
         """Mark what is emitted next with its place in the source."""
 

@@ -58,6 +58,7 @@ class GpuDialect(Dialect):
         if self.lines:
             self.lines.begin(builder, typed.span)
         self.failure: ir.PhiInstr | None = None
+        self.shares_failure = typed.fast is not None or bool(__import__("os").environ.get("SHAREFAIL"))
         lower_body(self, builder, typed.body, entry.checks)
 
     def _annotate(self, function: ir.Function, entry: Entry) -> None:
@@ -130,15 +131,19 @@ class GpuDialect(Dialect):
     def finish(self, builder: ir.IRBuilder) -> None:
         builder.ret_void()
 
+    def begin_check(self) -> None:
+        """ptxas reconverges threads at a block that several branches share, which slows the likely path."""
+        self.failure = self.failure if self.shares_failure else None
+
     def fail(self, builder: ir.IRBuilder, number: int, details: list[ir.Value]) -> None:
-        """All checks share one cold block, which needs no register but the check's number."""
+        """A cold block, which needs no register but the check's number."""
         if self.failure is None:
             with builder.goto_block(builder.append_basic_block()):
                 self.failure = builder.phi(INT)
-                record = builder.bitcast(builder.function.args[-1], INT.as_pointer())
-                llvm_ir.spell(builder, NOTHING, "store volatile {}, {}, align 4", self.failure, record)
-                self.call(builder, "llvm.nvvm.membar.sys", NOTHING)
-                self.call(builder, "llvm.trap", NOTHING)
+                # Its own text keeps it from being merged with another.
+                code = Ptx(f"st.volatile.global.u32 [$0], $1; membar.sys; trap; // {number}", Effect.WRITES)
+                record = builder.addrspacecast(builder.function.args[-1], BYTE.as_pointer(_GLOBAL))
+                _inline(builder, [], [record, self.failure], code)
                 builder.unreachable()
         self.failure.add_incoming(INT(number), builder.block)
         builder.branch(self.failure.parent)
