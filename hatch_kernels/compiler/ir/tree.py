@@ -261,6 +261,11 @@ def checks_in(body: Body) -> list[Check]:
     return list(found)
 
 
+def maths_function(op: Op) -> str | None:
+    """What it calls, by libm's name if that is a function of floats, on any target."""
+    return op.info.lowering.text.removeprefix("llvm.").removesuffix(".{t}") if op.opcode is ops.CALL else None
+
+
 def has_effect(node: Node, effects: Effect) -> bool:
     """Whether it is an operation with any of these."""
     return isinstance(node, Op) and node.opcode.effects is not Effect.PURE and bool(node.effects & effects)

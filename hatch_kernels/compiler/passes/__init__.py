@@ -10,6 +10,8 @@ from hatch_kernels.compiler.passes.check_elimination import CheckAnalysis
 from hatch_kernels.compiler.passes.check_hoisting import hoist_checks
 from hatch_kernels.compiler.passes.check_merging import merge_guards
 from hatch_kernels.compiler.passes.depth_limit import limit_depth
+from hatch_kernels.compiler.passes.float_extremes import select_extremes
+from hatch_kernels.compiler.passes.float_narrowing import narrow_floats
 from hatch_kernels.compiler.passes.full_unrolling import unroll_short_loops
 from hatch_kernels.compiler.passes.launch_conditions import LaunchConditions
 from hatch_kernels.compiler.passes.load_hoisting import hoist_loads
@@ -55,6 +57,8 @@ def _optimise_fast(function: Function, parameters: tuple[Parameter, ...], contra
     assume_small_inputs(body, launch)
     bound_phis(body)
     propagate_bounds(body)
+    narrow_floats(body)
+    select_extremes(body)
     analysis = CheckAnalysis(body, contract)
     hoist_checks(body, analysis, launch)
     aligned = useful_alignments(body, parameters, analysis.forms)

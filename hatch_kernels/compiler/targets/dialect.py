@@ -43,6 +43,16 @@ class Dialect(abc.ABC):
         """Another lowering of a common operation, where the dialect lacks the usual instruction."""
         return None
 
+    def extreme(self, builder: ir.IRBuilder, name: str, args: list[ir.Value]) -> ir.Value:
+        """The "max" or "min" of two f32s, as a GPU has it."""
+        return self.call(builder, f"llvm.{name}imumnum.f32", args[0].type, *args)
+
+    def square_root(self, builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+        return self.call(builder, f"llvm.sqrt.{value.type.intrinsic_name}", value.type, value)
+
+    def prepare(self, builder: ir.IRBuilder, op: Op) -> None:  # noqa: B027 (optional)
+        """Emit what must stand in one basic block with the operation."""
+
     def locate(self, builder: ir.IRBuilder, op: Op) -> None:  # noqa: B027 (optional)
         """Mark what is emitted next with its place in the source."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -41,6 +41,21 @@ def spell(builder: ir.IRBuilder, type: ir.Type, template: str, *operands: ir.Val
     instruction = _Spelled(builder.block, type, template, operands)
     builder._insert(instruction)
     return instruction
+
+
+def either(
+    builder: ir.IRBuilder, condition: ir.Value, *arms: Callable[[], ir.Value], likely: bool | None = None
+) -> ir.Value:
+    """An if-else, giving the value of the arm that ran."""
+    results = []
+    with builder.if_else(condition, likely) as blocks:
+        for block, arm in zip(blocks, arms, strict=True):
+            with block:
+                results.append((arm(), builder.block))
+    merged = builder.phi(results[0][0].type)
+    for result in results:
+        merged.add_incoming(*result)
+    return merged
 
 
 def add_attribute(attributes: Any, text: str) -> None:

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import functools
+
 from llvmlite import ir
 
 from hatch_kernels.compiler.ir import ops
-from hatch_kernels.compiler.ir.tree import Const, Op, Storage
-from hatch_kernels.compiler.ir.types import BOOL, I32, POINTER, U32, Type
+from hatch_kernels.compiler.ir.tree import Const, Op, Storage, Value
+from hatch_kernels.compiler.ir.types import BOOL, F32, F64, I32, POINTER, U32, Type
 from hatch_kernels.compiler.targets import llvm_ir
 from hatch_kernels.compiler.targets.dialect import Dialect
 from hatch_kernels.compiler.targets.llvm_ir import BIT, BYTE, INT, LONG, llvm_type, spell
+from hatch_kernels.language.rounding import exact_integers
 
 _INTEGER = {ops.QUOT: "udiv", ops.REM: "urem", ops.AND: "and_", ops.OR: "or_", ops.XOR: "xor"}
 
 
 def lower_operation(dialect: Dialect, builder: ir.IRBuilder, op: Op, args: list[ir.Value]) -> ir.Value | None:
+    dialect.prepare(builder, op)
     if (replacement := dialect.instead(builder, op, args)) is not None:
         return replacement
     signed = op.type.kind == "signed"
@@ -33,6 +37,10 @@ def lower_operation(dialect: Dialect, builder: ir.IRBuilder, op: Op, args: list[
             return (builder.ashr if signed else builder.lshr)(*args)
         case ops.NEG:
             return builder.fneg(args[0])
+        case ops.MAX | ops.MIN:
+            return dialect.extreme(builder, op.opcode.name, args)
+        case ops.RATIO | ops.ROOT:
+            return _of_integers(dialect, builder, op, args)
         case ops.COMPARE:
             return _compare(builder, op.info, op.args[0].type, args)
         case ops.SELECT:
@@ -158,14 +166,40 @@ def _convert(dialect: Dialect, builder: ir.IRBuilder, op: Op, value: ir.Value) -
         name = f"llvm.fpto{'s' if op.type.kind == 'signed' else 'u'}i.sat.{type}.{source.type.name}"
         return dialect.call(builder, name, type, value)
     if op.type.is_float:
-        # A GPU converts 32 bits much faster than 64.
-        narrow = next((t for t in (I32, U32) if t.holds(source.low, source.high)), None)
-        if narrow and source.type.bits == 64:
-            value, signed = builder.trunc(value, INT), narrow is I32
-        return (builder.sitofp if signed else builder.uitofp)(value, type)
+        return _to_float(builder, source, value, type)
     if op.type.bits < source.type.bits:
         return builder.trunc(value, type)
     return (builder.sext if signed else builder.zext)(value, type)
+
+
+def _to_float(builder: ir.IRBuilder, source: Value, value: ir.Value, type: ir.Type) -> ir.Value:
+    signed = source.type.kind == "signed"
+    # A GPU converts 32 bits much faster than 64.
+    narrow = next((t for t in (I32, U32) if t.holds(source.low, source.high)), None)
+    if narrow and source.type.bits == 64:
+        value, signed = builder.trunc(value, INT), narrow is I32
+    return (builder.sitofp if signed else builder.uitofp)(value, type)
+
+
+def _of_integers(dialect: Dialect, builder: ir.IRBuilder, op: Op, args: list[ir.Value]) -> ir.Value:
+    """With operands that f32 holds, one operation rounds through f64 just as it does directly."""
+
+    def compute(type: Type) -> ir.Value:
+        reals = [_to_float(builder, *pair, llvm_type(type)) for pair in zip(op.args, args, strict=True)]
+        dialect.prepare(builder, op)
+        result = builder.fdiv(*reals) if op.opcode is ops.RATIO else dialect.square_root(builder, *reals)
+        return builder.fptrunc(result, llvm_type(F32))
+
+    limit, tests = exact_integers("f32"), []
+    for source, value in zip(op.args, args, strict=True):
+        if max(-source.low, source.high) > limit:
+            single = _to_float(builder, source, value, llvm_type(F32))
+            tests += [builder.fcmp_ordered("<", single, single.type(limit))] * (source.high > limit)
+            tests += [builder.fcmp_ordered(">", single, single.type(-limit))] * (source.low < -limit)
+    if not tests:
+        return compute(F32)
+    small = functools.reduce(builder.and_, tests)
+    return llvm_ir.either(builder, small, lambda: compute(F32), lambda: compute(F64), likely=True)
 
 
 def _atomic(dialect: Dialect, builder: ir.IRBuilder, op: Op, args: list[ir.Value]) -> ir.Value:

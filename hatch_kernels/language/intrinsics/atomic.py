@@ -7,6 +7,7 @@ from typing import Any
 from hatch_kernels.language.intrinsics.primitives import (
     address,
     address_of,
+    atomic_read,
     atomic_swap_if,
     atomic_update,
     bit_width,
@@ -49,7 +50,7 @@ def _swap_if(cell: Any, expected: Any, value: Any) -> Any:
 
 def _retry(cell: Any, value: Any, update: Any) -> Any:
     """Apply `update(old, value)` by compare and swap, where the hardware has no instruction."""
-    old = _swap_if(cell, value, value)  # a read that races with nothing
+    old = atomic_read(cell, value)
     while True:
         new = cell.dtype(update(old, value))
         if to_bits(new) == to_bits(old):

@@ -140,6 +140,11 @@ def atomic_update(operation: str, pointer: Any, value: T) -> T:
 
 
 @primitive
+def atomic_read(pointer: Any, like: T) -> T:
+    """A relaxed load, which sees what other threads have stored."""
+
+
+@primitive
 def atomic_swap_if(pointer: Any, expected: T, value: T) -> T:
     """Compare bits and swap, returning what was there."""
 

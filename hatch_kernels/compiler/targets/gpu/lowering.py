@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 
 from llvmlite import ir
@@ -13,6 +14,7 @@ from hatch_kernels.compiler.ir.types import BY_NAME, F32, I32, POINTER
 from hatch_kernels.compiler.targets import llvm_ir
 from hatch_kernels.compiler.targets.control_flow import lower_body
 from hatch_kernels.compiler.targets.dialect import Dialect, allocate, pack_words
+from hatch_kernels.compiler.targets.gpu import speculation
 from hatch_kernels.compiler.targets.gpu.lineinfo import LineInfo
 from hatch_kernels.compiler.targets.llvm_ir import ADDRESS, BIT, BYTE, INT, LONG, NOTHING, llvm_type
 from hatch_kernels.compiler.targets.operations import from_memory
@@ -31,6 +33,7 @@ class GpuDialect(Dialect):
         super().__init__()
         self.fast_math = fast_math
         self.aligned: dict[str, int] = {}
+        self.costs: Counter[ir.Block] = Counter()
         self.lines = LineInfo(self.module, lineinfo) if lineinfo else None
         for variable in variables:
             type = ir.ArrayType(BYTE, variable.nbytes)
@@ -98,6 +101,15 @@ class GpuDialect(Dialect):
     def locate(self, builder: ir.IRBuilder, op: Op) -> None:
         if self.lines and op.place:
             self.lines.mark(builder, op.place.span)
+
+    def prepare(self, builder: ir.IRBuilder, op: Op) -> None:
+        before = self.costs[builder.block]
+        self.costs[builder.block] += speculation.cost_of(op)
+        if before < speculation.COSTLY <= self.costs[builder.block]:
+            speculation.anchor(self, builder)
+
+    def extreme(self, builder: ir.IRBuilder, name: str, args: list[ir.Value]) -> ir.Value:
+        return self.call(builder, f"llvm.{name}num.f32", args[0].type, *args)
 
     def float_flags(self, op: Op) -> tuple[str, ...]:
         approximate = self.fast_math and op.type is F32 and op.opcode in (ops.DIV, ops.CALL)

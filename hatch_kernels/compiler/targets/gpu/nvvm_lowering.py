@@ -11,7 +11,7 @@ from hatch_kernels.compiler.ir.tree import Op
 from hatch_kernels.compiler.ir.types import F32
 from hatch_kernels.compiler.targets import llvm_ir
 from hatch_kernels.compiler.targets.gpu.lowering import GpuDialect, assembly
-from hatch_kernels.compiler.targets.llvm_ir import INT
+from hatch_kernels.compiler.targets.llvm_ir import BIT, INT, either, llvm_type
 from hatch_kernels.language.intrinsics.table import Ptx
 from hatch_kernels.manifest import Slot
 
@@ -43,6 +43,12 @@ class ModernDialect(GpuDialect):
         if slot.part != "extent":  # there is no `range` attribute
             super().describe_argument(argument, slot)
 
+    def extreme(self, builder: ir.IRBuilder, name: str, args: list[ir.Value]) -> ir.Value:
+        return self.call(builder, f"__nv_f{name}f", args[0].type, *args)
+
+    def square_root(self, builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+        return self.call(builder, "__nv_sqrt" + "f" * (value.type == llvm_type(F32)), value.type, value)
+
     def instead(self, builder: ir.IRBuilder, op: Op, args: list[ir.Value]) -> ir.Value | None:
         if op.opcode is ops.ATOMIC and op.info == "fadd":
             return self.add_float(builder, op, args)
@@ -59,14 +65,29 @@ class ModernDialect(GpuDialect):
         return super().instead(builder, op, args)
 
     def add_float(self, builder: ir.IRBuilder, op: Op, args: list[ir.Value]) -> ir.Value:
-        # CUDA 12's verifier refuses both the instruction and the older intrinsic.
-        return assembly(builder, op, args, Ptx(f"atom.add.{op.type.name} $0, [$1], $2;"))
+        """CUDA 12's verifier refuses both the instruction and the older intrinsic."""
+
+        def add(space: str, *others: str) -> ir.Value:
+            # The test folds where the space is known, and a generic address takes three times the code.
+            text = f"{{ .reg .b64 a; cvta.to.{space}.u64 a, $1; atom.{space}.add.{op.type} $0, [a], $2; }}"
+            return either(
+                builder,
+                self.call(builder, f"llvm.nvvm.isspacep.{space}", BIT, args[0]),
+                lambda: assembly(builder, op, args, Ptx(text)),
+                lambda: add(*others) if others else assembly(builder, op, args, generic),
+            )
+
+        generic = Ptx(f"atom.add.{op.type} $0, [$1], $2;")
+        return add("global", "shared")
 
 
 class LegacyDialect(ModernDialect):
     """Below sm_100. It is LLVM 7's."""
 
     debug_version = (3, 1)
+
+    def prepare(self, builder: ir.IRBuilder, op: Op) -> None:
+        """This dialect's optimiser knows what operations cost."""
 
     def pass_by_value(self, argument: ir.Argument) -> None:
         # With no type of its own, `byval` takes the pointer's, which must therefore span the whole value.

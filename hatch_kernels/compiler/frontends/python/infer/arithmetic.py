@@ -3,10 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+from dataclasses import replace
 
 from hatch_kernels.compiler.frontends.python.infer import flow, integers, merged_constants
 from hatch_kernels.compiler.frontends.python.infer.context import Context
-from hatch_kernels.compiler.frontends.python.infer.conversions import as_complex, convert, from_parts, negate
+from hatch_kernels.compiler.frontends.python.infer.conversions import (
+    as_complex,
+    convert,
+    from_parts,
+    negate,
+    rounds_exactly,
+)
 from hatch_kernels.compiler.frontends.python.infer.promotion import type_of
 from hatch_kernels.compiler.frontends.python.infer.values import (
     ArrayView,
@@ -23,9 +30,11 @@ from hatch_kernels.compiler.frontends.python.infer.values import (
     is_text,
 )
 from hatch_kernels.compiler.ir import ops
-from hatch_kernels.compiler.ir.tree import Const, Value
-from hatch_kernels.compiler.ir.types import F32, WEAK, Type, arithmetic_type
+from hatch_kernels.compiler.ir.builder import is_const
+from hatch_kernels.compiler.ir.tree import Const, Op, Value, maths_function
+from hatch_kernels.compiler.ir.types import F32, I64, WEAK, Type, arithmetic_type
 from hatch_kernels.language.intrinsics import complexes, maths, operators
+from hatch_kernels.language.rounding import exact_integers
 from hatch_kernels.manifest import size_of
 
 _FLOAT_OPCODES = {"+": ops.ADD, "-": ops.SUB, "*": ops.MUL, "/": ops.DIV}
@@ -36,11 +45,17 @@ def binary(cx: Context, symbol: str, a: Item, b: Item) -> Item:
     if isinstance(a, Mixed) and is_number(b):
         if a.rounds_against(b) and not cx.merged_constants.get(b):
             return binary(cx, symbol, a.rounded, b)
-        return flow.by_case(cx, a, lambda case: binary(cx, symbol, case, b))
+        result = flow.by_case(cx, a, lambda case: binary(cx, symbol, case, b))
+        if isinstance(result, Mixed) and symbol in ("+", "-") and _are_exact(a, b):
+            return replace(result, rounded=_float(cx, symbol, a.rounded, b))
+        return result
     if isinstance(b, Mixed) and is_number(a):
         if b.rounds_against(a) and not cx.merged_constants.get(a) and symbol != "**":
             return binary(cx, symbol, a, b.rounded)
-        return flow.by_case(cx, b, lambda case: binary(cx, symbol, a, case))
+        result = flow.by_case(cx, b, lambda case: binary(cx, symbol, a, case))
+        if isinstance(result, Mixed) and symbol in ("+", "-") and _are_exact(b, a):
+            return replace(result, rounded=_float(cx, symbol, a, b.rounded))
+        return result
     if is_integer(a) and is_integer(b) and not _gives_float(symbol, b):
         return integers.binary(cx, symbol, a, b)
     if is_number(a) and is_number(b):
@@ -63,6 +78,19 @@ def binary(cx: Context, symbol: str, a: Item, b: Item) -> Item:
     elif symbol == "+" and is_text(a) and is_text(b) and cx.frame.file.is_library:
         return Static(a.object + b.object)
     raise cx.error(f"'{symbol}' cannot take {describe(a)} and {describe(b)}", advice(a, b))
+
+
+def _are_exact(number: Mixed, other: Item) -> bool:
+    """Whether f32 holds both, so that their sum rounds alike on every path, as in `x - int(x)`."""
+    if not (isinstance(other, Value) and other.type.is_integer and rounds_exactly(number)):
+        return False
+    if isinstance(other, Op) and other.opcode is ops.CONVERT and other.type is I64:
+        source = other.args[0]
+        if isinstance(source, Op) and maths_function(source) in ("floor", "ceil", "trunc", "rint"):
+            source = source.args[0]
+        if source is number.rounded:
+            return True
+    return bool(max(-other.low, other.high) <= exact_integers("f32"))
 
 
 def advice(*operands: Item) -> str:
@@ -89,6 +117,8 @@ def _float(cx: Context, symbol: str, a: Real, b: Real) -> Value:
     x = working(cx, a, type)
     if symbol == "**":
         result = _power(cx, x, b if is_integer(b) else working(cx, b, type))
+    elif symbol == "%" and is_const(b, 1):
+        result = cx.build.emit(ops.SUB, x.type, x, cx.call(maths.floor, x))
     elif symbol in ("//", "%"):
         result = cx.call(operators.float_divmod, x, working(cx, b, type))[symbol == "%"]
     else:

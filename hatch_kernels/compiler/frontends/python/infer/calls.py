@@ -15,7 +15,12 @@ from hatch_kernels.compiler.frontends.python.infer import flow, inlining, intege
 from hatch_kernels.compiler.frontends.python.infer.builtins import BUILTINS
 from hatch_kernels.compiler.frontends.python.infer.constants import from_python
 from hatch_kernels.compiler.frontends.python.infer.context import Context
-from hatch_kernels.compiler.frontends.python.infer.conversions import cast, convert, from_parts
+from hatch_kernels.compiler.frontends.python.infer.conversions import (
+    cast,
+    convert,
+    from_parts,
+    rounds_exactly,
+)
 from hatch_kernels.compiler.frontends.python.infer.intrinsics import call_intrinsic
 from hatch_kernels.compiler.frontends.python.infer.memory import coerce
 from hatch_kernels.compiler.frontends.python.infer.primitives import PRIMITIVES
@@ -44,6 +49,8 @@ Arguments = tuple[Item, ...]
 Keywords = dict[str, Item]
 
 _signature = functools.cache(inspect.signature)
+
+_TO_INTEGER = ("math.floor", "math.ceil", "math.trunc", "builtins.round")
 
 
 def call(cx: Context, callee: Item, args: Arguments, keywords: Keywords) -> Item:
@@ -77,6 +84,10 @@ def _call_object(cx: Context, thing: Any, args: Arguments, keywords: Keywords) -
     is_pure = name.startswith("math.") or name in ("builtins.abs", "builtins.round")
     position = next((k for k, item in enumerate(args) if isinstance(item, Mixed)), None)
     if position is not None and (is_pure or name in STAND_INS or _takes_reals(thing)):
+        if name in _TO_INTEGER and len(args) == 1 and not keywords and rounds_exactly(args[0]):
+            whole = _call_object(cx, thing, (args[0].rounded,), {})
+            cx.roundings.pop(whole, None)  # where a path brings an integer, there is no -0.0 to keep
+            return whole
         before, after = args[:position], args[position + 1 :]
         return flow.by_case(
             cx, args[position], lambda x: _call_object(cx, thing, (*before, x, *after), keywords)
@@ -147,6 +158,8 @@ def _are_parts(args: Arguments) -> bool:
 
 def _int(cx: Context, number: Real) -> Item:
     if isinstance(number, Mixed):
+        if rounds_exactly(number):
+            return convert(cx, number, I64)
         return flow.by_case(cx, number, functools.partial(_int, cx))
     return integers.exact(cx, number) if is_integer(number) else convert(cx, number, I64)
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from hatch_kernels.compiler.frontends.python.infer import flow, integers, wide
 from hatch_kernels.compiler.frontends.python.infer.arithmetic import advice, float_type, working
 from hatch_kernels.compiler.frontends.python.infer.context import Context
+from hatch_kernels.compiler.frontends.python.infer.conversions import rounds_exactly
+from hatch_kernels.compiler.frontends.python.infer.promotion import is_small_constant
 from hatch_kernels.compiler.frontends.python.infer.values import (
     NONE,
     Complex,
@@ -48,6 +50,8 @@ def compare(cx: Context, symbol: str, a: Item, b: Item) -> Value:
 def _reals(cx: Context, symbol: str, a: Real, b: Real) -> Value:
     if isinstance(a, Mixed):
         if a.rounds_against(b) and (a.integer == NONE or isinstance(a.integer.item, Const)):
+            return _reals(cx, symbol, a.rounded, b)
+        if isinstance(b, Const) and is_small_constant(b) and rounds_exactly(a):
             return _reals(cx, symbol, a.rounded, b)
         result: Value = flow.by_case(cx, a, lambda case: _reals(cx, symbol, case, b))
         return result

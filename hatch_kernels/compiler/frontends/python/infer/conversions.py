@@ -6,7 +6,7 @@ import operator
 
 from hatch_kernels.compiler.frontends.python.infer import merged_constants, wide
 from hatch_kernels.compiler.frontends.python.infer.context import Context
-from hatch_kernels.compiler.frontends.python.infer.promotion import inherit, type_of
+from hatch_kernels.compiler.frontends.python.infer.promotion import inherit, is_small_constant, type_of
 from hatch_kernels.compiler.frontends.python.infer.values import (
     NONE,
     Complex,
@@ -30,7 +30,9 @@ from hatch_kernels.compiler.ir.types import (
     COMPLEX_PARTS,
     F16,
     F32,
+    F64,
     HUGE,
+    I64,
     WEAK,
     Type,
     arithmetic_type,
@@ -46,7 +48,8 @@ def convert(cx: Context, value: Real, type: Type) -> Value:
         return truth(cx, value)
     if isinstance(value, Mixed):
         result = convert(cx, value.rounded, type)
-        for case in reversed(value.cases if type is not value.rounded.type else []):
+        agrees = type is value.rounded.type or (type in (I64, F64, WEAK) and rounds_exactly(value))
+        for case in reversed([] if agrees else value.cases):
             result = cx.build.select(case.is_set, convert(cx, case.item, type), result)
         return result
     if isinstance(value, Wide):
@@ -72,6 +75,11 @@ def convert(cx: Context, value: Real, type: Type) -> Value:
         half: Value = cx.call(halves.round_to_f16 if type is F16 else halves.round_to_bf16, single)
         return half
     return cx.build.emit(ops.CONVERT, type, value)
+
+
+def rounds_exactly(number: Mixed) -> bool:
+    """Whether it is an f32 with the number's value on every path, as after `max(x, 0)`."""
+    return number.rounded.type is F32 and all(is_small_constant(case.item) for case in number.cases)
 
 
 def negate(cx: Context, real: Value) -> Value:

@@ -285,6 +285,11 @@ def atomic_update(cx: Context, operation: Static, pointer: PointerView, value: V
 
 
 @_primitive
+def atomic_read(cx: Context, pointer: PointerView, like: Value) -> Value:
+    return cx.build.emit(ops.VOLATILE_LOAD, like.type, pointer.pointer)
+
+
+@_primitive
 def atomic_swap_if(cx: Context, pointer: PointerView, expected: Value, value: Value) -> Value:
     cx.polls += 1
     return cx.build.emit(ops.COMPARE_AND_SWAP, value.type, pointer.pointer, expected, value)

@@ -16,8 +16,9 @@ from hatch_kernels.compiler.frontends.python.infer.values import (
     Wide,
     machine_value,
 )
+from hatch_kernels.compiler.ir import ops
 from hatch_kernels.compiler.ir.builder import TRUE
-from hatch_kernels.compiler.ir.tree import Const, Value
+from hatch_kernels.compiler.ir.tree import Const, Op, Value
 from hatch_kernels.compiler.ir.types import F32, I64, U32, Type
 from hatch_kernels.language.rounding import exact_integers, to_float
 
@@ -59,6 +60,15 @@ def sources_of(cx: Context, number: Real) -> Iterator[Real]:
         fresh = [source for source in cx.sources.get(number, ()) if source not in seen]
         seen.update(fresh)
         pending += fresh
+
+
+def is_small_constant(number: Item, depth: int = 3) -> bool:
+    """Whether it is chosen from constants that an f32 holds exactly, and that no sum or cast overflows."""
+    if isinstance(number, Op) and number.opcode is ops.SELECT and depth:
+        return all(is_small_constant(arm, depth - 1) for arm in number.args[1:])
+    if not isinstance(number, Const) or abs(number.value) > exact_integers("f32"):
+        return False
+    return bool(to_float(number.value, "f32") == number.value)
 
 
 def _always_holds(type: Type, number: Item) -> bool:

@@ -1,0 +1,124 @@
+"""The PTX of float work: what stays behind its branch, what needs no f64, and what is one instruction."""
+
+import re
+
+import pytest
+
+from tests.language.harness import PATHS, compile_for_gpu, ptx_of, write_source
+
+KERNEL = """
+@kernel
+def k(out: Array[f32], data: Array[f32], doubles: Array[f64], whole: Array[i32], n: i32):
+    x, y, d, j = data[0], data[1], doubles[0], whole[0]
+    {}
+"""
+
+
+@pytest.fixture(params=PATHS)
+def ptx(request, tmp_path):
+    """The text of the kernel's fast body."""
+
+    def ptx(*lines):
+        path = write_source(tmp_path, KERNEL.format("\n    ".join(lines)))
+        entries = ptx_of(compile_for_gpu(path, request.param)).split(".entry ")
+        return next(entry for entry in entries if entry.startswith("k__fast"))
+
+    return ptx
+
+
+@pytest.mark.parametrize(
+    ("costly", "instruction"),
+    [
+        ("math.sqrt(y)", r"sqrt\.rn"),
+        ("y / x", r"div\.rn"),
+        ("y / x if y > 1 else math.sqrt(y)", r"div\.rn"),
+        ("cuda.rsqrt(y)", r"rsqrt\."),
+        ("math.exp(y)", r"ex2\."),
+        ("f32(d / 3)", r"div\.rn\.f64"),
+        ("f32(u64(j) // (u64(n) | 1))", r"div\.[su]"),
+    ],
+)
+def test_a_costly_operation_stays_behind_its_branch(ptx, costly, instruction):
+    text = ptx("if x > 123.0:", f"    y = {costly}", "out[0] = y")
+    before = text[: re.search(instruction, text).start()]
+    assert re.search(r"0f42F60000;.*\bbra\b", before, re.DOTALL)
+
+
+def test_a_cheap_branch_becomes_a_select(ptx):
+    assert "selp.f32" in ptx("if x > 123.0:", "    y = y * x + 1", "out[0] = y")
+
+
+def test_costly_operations_are_still_merged_folded_and_dropped(ptx):
+    text = ptx(
+        "root, unused = math.sqrt(y), math.exp(y)",
+        "if x > 0:",
+        "    root += x * math.sqrt(y)",
+        "for k in range(3):",
+        "    root += x * (f32(k) / 3)",
+        "out[0] = root",
+    )
+    assert re.findall(r"\b(sqrt|div|ex2)\.", text) == ["sqrt"]
+
+
+def test_an_invariant_division_leaves_its_loop(ptx):
+    text = ptx("for k in range(len(data)):", "    d += data[k] * (x / y)", "doubles[0] = d")
+    assert text.count("div.rn") == 1
+    assert text.index("div.rn") < text.index("cvt.f64.f32")
+
+
+@pytest.mark.parametrize(
+    ("expression", "instructions"),
+    [
+        ("max(f32(j), x)", ["max"]),
+        ("min(2.0, max(0.0, x))", ["max", "min"]),
+        ("max(0, abs(x), abs(y))", ["max", "max"]),
+        ("math.fabs(x - max(-math.inf, x, y))", ["max", "max"]),
+        ("max(x, y)", []),  # x may be NaN
+        ("max(-math.inf, x, y)", ["max"]),  # x may be -0.0, and y 0.0
+    ],
+)
+def test_an_extreme_is_one_instruction_where_nothing_can_tell(ptx, expression, instructions):
+    assert re.findall(r"\b(max|min)\.f32", ptx(f"out[0] = {expression}")) == instructions
+
+
+def test_a_running_maximum_is_one_instruction(ptx):
+    text = ptx("best = 0.0", "for item in data:", "    best = max(best, abs(item))", "out[0] = best")
+    assert "max.f32" in text
+    assert not re.search(r"setp\.\w+\.f32", text)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "(j + 0.5) * x + (y - (n - 1) / 2) * (j - n / 2)",
+        "x * (u8(j) / 255) + math.sqrt(u16(j))",
+        "x * (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8)[j & 7] * (0.3 if y > 0 else j * 0.25)",
+        "x if j < n / 2 else math.ceil(n / 32) + int(j * 0.5)",
+        "(t := min(max(x, 0.0), 63.0)) - int(t)",
+    ],
+)
+def test_python_floats_need_no_f64_where_they_are_exact(ptx, expression):
+    assert "f64" not in ptx(f"out[0] = {expression}")
+
+
+def test_integers_are_divided_in_f32_when_small_and_only_once(ptx):
+    text = ptx("out[0] = x * (j / n) + y * (j / n)")
+    assert sorted(re.findall(r"div\.rn\.(f\d+)", text)) == ["f32", "f64"]
+
+
+def test_a_quotient_that_is_needed_as_an_f64_is_not_computed_twice(ptx):
+    text = ptx("doubles[0] = out[0] = j / n")
+    assert re.findall(r"div\.rn\.(f\d+)", text) == ["f64"]
+
+
+@pytest.mark.parametrize(
+    ("lines", "instruction"),
+    [
+        (["cuda.atomic.add(out, j, x)"], "red"),
+        (["cuda.atomic.max(whole, j, n)"], "red"),
+        (["out[0] = cuda.atomic.add(out, j, x)"], "atom"),
+        (["cuda.atomic.add(out, j, x)", "cuda.threadfence()"], "atom"),
+    ],
+)
+def test_an_atomic_returns_nothing_unless_its_read_can_matter(ptx, lines, instruction):
+    assert re.findall(r"\b(red|atom)\.", ptx(*lines)) == [instruction]
