@@ -10,7 +10,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 # Compiled code assumes that no axis is longer, so index arithmetic cannot overflow.
 MAX_EXTENT = 1 << 56

@@ -105,10 +105,10 @@ class CompilerSettings:
         files="some",
     )
     backend: str = setting(
-        "llvm",
+        "nvvm",
         values.one_of("llvm", "nvvm"),
-        "What compiles Python kernels: llvmlite's NVPTX target, or `\"nvvm\"` for the toolkit's libNVVM, "
-        "in its legacy dialect below sm_100 and its modern one from there.",
+        "What compiles Python kernels: the toolkit's libNVVM, which is nvcc's own optimiser, or "
+        '`"llvm"` for llvmlite\'s NVPTX target.',
         files="some",
     )
     checks: bool = setting(

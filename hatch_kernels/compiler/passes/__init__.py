@@ -1,6 +1,5 @@
 """The optimisation pipeline. A kernel still fails exactly when, and where, it would have."""
 
-import os
 from dataclasses import replace
 
 from hatch_kernels.compiler.ir.cloning import Cloner
@@ -9,6 +8,7 @@ from hatch_kernels.compiler.passes.array_assumptions import useful_alignments, u
 from hatch_kernels.compiler.passes.check_elimination import CheckAnalysis
 from hatch_kernels.compiler.passes.check_hoisting import hoist_checks
 from hatch_kernels.compiler.passes.check_merging import merge_guards
+from hatch_kernels.compiler.passes.dead_code import remove_dead_code
 from hatch_kernels.compiler.passes.depth_limit import limit_depth
 from hatch_kernels.compiler.passes.float_extremes import select_extremes
 from hatch_kernels.compiler.passes.float_narrowing import narrow_floats
@@ -19,6 +19,7 @@ from hatch_kernels.compiler.passes.loop_analysis import loops_are_closed
 from hatch_kernels.compiler.passes.loop_versioning import version_loops
 from hatch_kernels.compiler.passes.narrowing import narrow
 from hatch_kernels.compiler.passes.pointer_analysis import Origins
+from hatch_kernels.compiler.passes.profitability import has_costly_integers
 from hatch_kernels.compiler.passes.range_analysis import bound_phis
 from hatch_kernels.compiler.passes.small_inputs import assume_small_inputs, propagate_bounds
 from hatch_kernels.compiler.passes.strength_reduction import reduce_strength
@@ -34,17 +35,25 @@ from hatch_kernels.manifest import Contract, FastBody, Parameter
 
 
 def optimise(function: Function, parameters: tuple[Parameter, ...], contract: Contract) -> None:
-    """Make the function its general body and give it a fast one."""
-    limit_depth(function.body)
-    function.fast = replace(function, body=Cloner().body(function.body))
-    _optimise_general(function, contract)
-    _optimise_fast(function.fast, parameters, contract)
-
-
-def _optimise_general(function: Function, contract: Contract) -> None:
-    """It is kept short, since most launches never run it."""
-    body = rarely_run(function.body)
-    merge_guards(body, CheckAnalysis(body, contract))
+    """Make the function its general body, and give it a fast one if that pays."""
+    body = function.body
+    limit_depth(body)
+    fast = replace(function, body=Cloner().body(body))
+    select_extremes(body)
+    analysis = CheckAnalysis(body, contract)
+    remove_dead_code(body)
+    if (
+        has_costly_integers(body)
+        or useful_alignments(body, parameters, analysis.forms)
+        or useful_disjointness(body, parameters)[0]
+    ):
+        function.fast = fast
+        _optimise_fast(fast, parameters, contract)
+        rarely_run(body)
+    else:
+        narrow_floats(body)
+        hint_unrolling(body)
+    merge_guards(body, analysis)
     cap_unrolling(body, Origins(body))
 
 
@@ -65,16 +74,13 @@ def _optimise_fast(function: Function, parameters: tuple[Parameter, ...], contra
     function.unaliased, disjoint = useful_disjointness(body, parameters)
     if can_copy:
         version_loops(body, analysis)
-    if not os.environ.get("NOHOIST"):
-        hoist_loads(function)
+    hoist_loads(function)
     merge_guards(body, analysis)
     limit_short_loops(body, analysis)
-    if not os.environ.get("NOHINT"):
-        hint_unrolling(body)
-    if not os.environ.get("NOSR"):
-        reduce_strength(body)
+    hint_unrolling(body)
+    reduce_strength(body)
     ranges = SymbolicRanges(body, launch)
-    if not os.environ.get("NOSPEC") and speculate_values(body, ranges):
+    if speculate_values(body, ranges):
         ranges = SymbolicRanges(body, launch)
     cap_unrolling(body, Origins(body))
     narrow(body, ranges)

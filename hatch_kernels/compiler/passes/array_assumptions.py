@@ -1,4 +1,4 @@
-"""Chooses the arrays that a fast body takes to be aligned, and to overlap no other, where either would pay."""
+"""Chooses the arrays that a fast body takes to be aligned, or to overlap no other, where that would pay."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from hatch_kernels.compiler.ir import ops
 from hatch_kernels.compiler.ir.tree import Body, Const, Loop, Op, Value, has_effect, walk
-from hatch_kernels.compiler.passes.pointer_analysis import Origins, space_of
+from hatch_kernels.compiler.passes.pointer_analysis import Origins, offsets_of, space_of
 from hatch_kernels.compiler.passes.polynomials import Polynomial
 from hatch_kernels.compiler.passes.symbolic import Forms
 from hatch_kernels.language.intrinsics.table import Effect
@@ -28,9 +28,8 @@ def useful_alignments(body: Body, parameters: Sequence[Parameter], forms: Forms)
     places: dict[tuple[int, ops.Opcode, Polynomial], set[int | None]] = defaultdict(set)
     for op in walk(body):
         if isinstance(op, Op) and op.opcode in (ops.LOAD, ops.STORE):
-            pointer, offset = op.args[0], Polynomial()
-            while isinstance(pointer, Op) and pointer.opcode is ops.OFFSET:
-                pointer, offset = pointer.args[0], offset + forms.wrapping(pointer.args[1]) * pointer.info
+            pointer, steps = offsets_of(op.args[0])
+            offset = sum((forms.wrapping(each.args[1]) * each.info for each in steps), Polynomial())
             if isinstance(pointer, Op) and space_of(pointer) == "data":
                 near = {
                     m for m, f in offset.terms.items() if len(m) == 1 and m[0] in unrolled and f < _WIDEST

@@ -1,7 +1,7 @@
 """Hoists checks out of a fast body altogether: the launcher tests that they will pass in every thread.
 
-Any sufficient condition would be right, but one that everyday launches fail would send them all to the general
-body. So a check stays unless its condition is about as weak as it can be, or is one that arrays usually meet.
+Any sufficient condition would be right, but one that everyday launches fail would send them all to the
+general body. So a check stays unless its condition is the weakest, or one that arrays usually meet.
 """
 
 from __future__ import annotations
@@ -145,17 +145,15 @@ class _Hoister:
     def _narrow_block(self, choices: Collection[tuple[Polynomial, ...]]) -> None:
         """A block that must fit a shared array also bounds such indices as `t ^ gap`."""
         for form in next(iter(choices)) if len(choices) == 1 else ():
-            size, *others = form.atoms or [None]
-            if (
-                isinstance(size, Op)
-                and not others
-                and form.terms.get((size,)) == -1
-                and size.opcode is ops.STATE
-            ):
-                most = form.terms.get((), 0)
-                for op in self.registers:
-                    if op.info in (size.info, size.info[1:]):
-                        op.high = max(op.low, min(op.high, most - (op.info != size.info)))
+            for size in form.atoms:
+                if (
+                    isinstance(size, Op)
+                    and size.opcode is ops.STATE
+                    and (most := (form + Polynomial.of(size)).constant)
+                ):
+                    for op in self.registers:
+                        if op.info in (size.info, size.info[1:]):
+                            op.high = max(op.low, min(op.high, most - (op.info != size.info)))
 
     def _control_of(self, condition: Value) -> _Control:
         if isinstance(condition, Const):

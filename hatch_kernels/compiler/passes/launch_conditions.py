@@ -11,6 +11,7 @@ from hatch_kernels.compiler.ir.builder import bounds_of
 from hatch_kernels.compiler.ir.structs import field_at
 from hatch_kernels.compiler.ir.tree import Const, Op, Value
 from hatch_kernels.compiler.ir.types import BOOL, I64
+from hatch_kernels.compiler.passes.pointer_analysis import offsets_of, space_of
 from hatch_kernels.compiler.passes.polynomials import Polynomial
 from hatch_kernels.manifest import Parameter, Slot, Term
 
@@ -91,12 +92,13 @@ class LaunchConditions:
             return (_SHAPES[register], "xyz".index(axis)) if register in _SHAPES else None
         if op.opcode is ops.ARGUMENT:
             slot: Slot = op.info
-            return (slot.part, slot.parameter) if slot.part == "value" else slot[1::-1] + (slot.axis,)
-        pointer, offset = op.args[0], 0
-        while isinstance(pointer, Op) and pointer.opcode is ops.OFFSET and isinstance(pointer.args[1], Const):
-            pointer, offset = pointer.args[0], offset + pointer.args[1].low * pointer.info
-        if not isinstance(pointer, Op) or pointer.opcode is not ops.ARGUMENT or pointer.info.part != "value":
+            return (slot.part, slot.parameter, *[slot.axis] * (slot.part != "value"))
+        pointer, offsets = offsets_of(op.args[0])
+        if not isinstance(pointer, Op) or space_of(pointer) != "value":
             return None
+        if not all(isinstance(each.args[1], Const) for each in offsets):
+            return None
+        offset = sum(each.args[1].low * each.info for each in offsets)
         path = field_at(self.parameters[pointer.info.parameter].type, offset, op.type.name)
         return ("value", pointer.info.parameter, *path) if path else None
 
@@ -162,7 +164,7 @@ class LaunchConditions:
 
 
 def _exceeds(large: Polynomial, small: Polynomial) -> bool:
-    """Whether each term of `small` is covered by one of `large`, which may have more factors of at least 1."""
+    """Whether each term of `small` is covered by one of `large`, with any further factors at least 1."""
     spare = dict(large.terms)
     for monomial, factor in small.terms.items():
         wanted = Counter(monomial)

@@ -47,7 +47,7 @@ class _Narrower:
         counter.fits_i32 = self.ranges.counter_fits(counter)
 
     def _operation(self, op: Op, operands: list[Interval]) -> None:
-        build, result = self.build, self.ranges.made.get(op)
+        result = self.ranges.made.get(op)
         if op.opcode in ops.UNSIGNED and all(low >= 0 for low, _ in operands):
             op.opcode = ops.UNSIGNED[op.opcode]
         if op.opcode is ops.COMPARE and result and result[0] == result[1]:

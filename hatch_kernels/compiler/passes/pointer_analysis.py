@@ -53,6 +53,15 @@ class Origins:
         return [v for v in seen if isinstance(v, Op) and v.type is POINTER and v not in self.sources]
 
 
+def offsets_of(pointer: Value) -> tuple[Value, list[Op]]:
+    """The pointer that a chain of offsets starts from, and those offsets."""
+    offsets = []
+    while isinstance(pointer, Op) and pointer.opcode is ops.OFFSET:
+        offsets.append(pointer)
+        pointer = pointer.args[0]
+    return pointer, offsets
+
+
 def space_of(root: Op) -> str:
     """The part of an argument or the space of a storage that it is, or else its op."""
     if root.opcode is ops.ARGUMENT:

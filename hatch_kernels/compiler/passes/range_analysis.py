@@ -131,7 +131,7 @@ class Ranges:
     def _operation(self, op: Op, known: Known) -> None:
         if not all(arg.type.is_integer for arg in op.args):
             return
-        operands = self.operands[op] = [self.at(arg, known) for arg in op.args]
+        self.operands[op] = [self.at(arg, known) for arg in op.args]
         if not op.type.is_integer:
             return
         if op not in self._same and is_pure(op):
@@ -164,18 +164,19 @@ class Ranges:
                 self.made[phi] = self._heads[phi] = hull(self._heads.get(phi, first), first)
         if counter:
             self.operands[counter] = [self.at(value, known) for value in counter.range]
-            inside, self.made[counter.index] = intervals.of_index(*self.operands[counter])
-            self._walk(counter.done, known)
-            self.made[counter.index] = inside
-            self._counted(counter, known)
+            self._count(counter, known)
         self._walk(loop.body, known)
         again = [values for _, _, values in self.arrivals.pop(loop.label, ())]
         for phi, *column in zip(phis, entering, *again, strict=True):
             if phi.type.is_integer:
                 self._reaching[phi] = functools.reduce(hull, column)
 
-    def _counted(self, counter: Counter, known: Known) -> None:
-        """Called as the walk enters a counted loop's body."""
+    def _count(self, counter: Counter, known: Known) -> None:
+        """Walk what follows the loop, where the index is past its range, and then bound it for the body."""
+        inside, past = intervals.of_index(*self.operands[counter])
+        self.made[counter.index] = meet(past, (I32.low, I32.high)) if self.counter_fits(counter) else past
+        self._walk(counter.done, known)
+        self.made[counter.index] = inside
 
     def counter_fits(self, counter: Counter) -> bool:
         """Whether an i32 holds its range, and the first index past it."""

@@ -51,10 +51,11 @@ class Sizes:
         return found
 
     def of_sizes(self) -> set[Value]:
-        """Whatever an index, a range, a comparison or a division is made from, short of wide data."""
+        """What an index, a range, a comparison, a division or a float is made from, short of wide data."""
         data = self._wide_data()
         users = [*self.compared(), *(op for op in self.operations if op.opcode in ops.DIVISIONS)]
         roots = [*self.indices, *(op for op in users if data.isdisjoint(op.args))]
+        roots += [op.args[0] for op in self.operations if op.opcode is ops.CONVERT and op.type.is_float]
         return self.behind(roots, lambda value: () if value in data else self.inputs.get(value, ())) - data
 
     def of_indices(self) -> set[Value]:

@@ -1,4 +1,4 @@
-"""Assumes that a launch's sizes are small and its divisors and steps positive, and propagates those bounds."""
+"""Assumes that a launch's sizes are small and its divisors positive, and propagates those bounds."""
 
 from __future__ import annotations
 

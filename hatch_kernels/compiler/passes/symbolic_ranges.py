@@ -23,7 +23,10 @@ from hatch_kernels.compiler.passes.size_analysis import Sizes
 from hatch_kernels.manifest import Term
 
 Bounds: TypeAlias = tuple[Polynomial | None, Polynomial | None]
-"""How far a value can go below 0 and above it, with no negative atom or factor. A side that has one fits an i32."""
+"""How far a value can go below 0 and above it, with no negative atom or factor.
+
+A side that has a bound also fits an i32.
+"""
 
 _ZERO = Polynomial()
 _UNKNOWN: Bounds = None, None
@@ -74,10 +77,12 @@ class SymbolicRanges(Ranges):
 
     def _own(self, value: Value) -> Bounds:
         """What holds of it wherever it can be used."""
-        if value not in self._bounds and I32.holds(value.low, value.high) and not isinstance(value, Const):
-            if term := self.launch.term(value):
-                size = self.launch.atom(term if value.low >= 0 else ("max", term, ("neg", term)))
-                return size if value.low < 0 else _ZERO, size
+        is_small = (
+            value not in self._bounds and I32.holds(value.low, value.high) and not isinstance(value, Const)
+        )
+        if is_small and (term := self.launch.term(value)):
+            size = self.launch.atom(term if value.low >= 0 else ("max", term, ("neg", term)))
+            return size if value.low < 0 else _ZERO, size
         return self._bounds.get(value, _UNKNOWN)
 
     def _result(self, op: Op, known: Known) -> Interval:
@@ -172,9 +177,13 @@ class SymbolicRanges(Ranges):
                 paths = self.arrivals[label]
                 self._bounds[phi] = _join(self._bounds_at(jump.values[position], at) for jump, at, _ in paths)
 
-    def _counted(self, counter: Counter, known: Known) -> None:
-        if not self.is_stable:
-            return
+    def _count(self, counter: Counter, known: Known) -> None:
+        self._bounds.pop(counter.index, None)
+        bounds = self._of_counter(counter, known) if self.is_stable else _UNKNOWN
+        super()._count(counter, known)
+        self._bounds[counter.index] = bounds
+
+    def _of_counter(self, counter: Counter, known: Known) -> Bounds:
         start, stop, step = (self._bounds_at(value, known) for value in counter.range)
         # It lies between the start and the stop. The first index past them is one step further.
         below, above = (
@@ -185,7 +194,6 @@ class SymbolicRanges(Ranges):
             else _join([start, stop])[side]
             for side in (0, 1)
         )
-        self._bounds[counter.index] = below, above
         past = [a + b for a, b in zip((below, above), step, strict=True) if a is not None and b is not None]
         could_fit = all(I32.holds(*each) for each in self.operands[counter]) and not super().counter_fits(
             counter
@@ -193,6 +201,7 @@ class SymbolicRanges(Ranges):
         if could_fit and len(past) == 2 and all(map(_is_usual, past)):
             self._require_small(past)
             self._small_counters.add(counter)
+        return below, above
 
     def counter_fits(self, counter: Counter) -> bool:
         return counter in self._small_counters or super().counter_fits(counter)

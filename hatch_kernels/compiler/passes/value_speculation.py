@@ -1,6 +1,6 @@
 """Versions the code that computes with an integer from memory or from a float, on a test that it is small.
 
-No launch condition can bound such a value. With the test, `int(x) % n` or `max(a[i] + b[i], 0)` takes 32 bits.
+No launch condition can bound such a value. With the test, `int(x) % n` takes 32 bits.
 """
 
 from __future__ import annotations
@@ -124,10 +124,10 @@ class _Speculator:
             if not isinstance(op, Op) or op not in self.ranges.operands:
                 continue
             operands = self.ranges.indexed.get(op) or self.ranges.operands[op]
-            if not all(I32.holds(*each) for each in operands):
-                if op.opcode is ops.COMPARE or op.opcode in ops.DIVISIONS or op.type.is_float:
-                    savings[op] = 1 if op.opcode is ops.COMPARE else 4 if op.type.is_float else 8
-                    pending += op.args
+            needs_all = op.opcode is ops.COMPARE or op.opcode in ops.DIVISIONS or op.type.is_float
+            if needs_all and not all(I32.holds(*each) for each in operands):
+                savings[op] = 1 if op.opcode is ops.COMPARE else 4 if op.type.is_float else 8
+                pending += op.args
         seen: set[Value] = set()
         while pending:
             if (value := pending.pop()) in self.derived and value not in seen and self._is_wide(value):

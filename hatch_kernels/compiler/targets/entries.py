@@ -20,6 +20,7 @@ class TypedEntry:
     def bodies(self, tree: Function) -> list[tuple[Entry, Function]]:
         """The functions to make of one of its trees, each with the record under its own symbol."""
         fast = self.record.fast
-        if fast is None or tree.fast is None:
+        if fast is None:
             return [(self.record, tree)]
-        return [(self.record, tree), (self.record._replace(symbol=fast.symbol), tree.fast)]
+        # Where only another target gains from a fast body, the general one serves as both.
+        return [(self.record, tree), (self.record._replace(symbol=fast.symbol), tree.fast or tree)]

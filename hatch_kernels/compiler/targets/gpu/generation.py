@@ -34,13 +34,17 @@ def _dialect_for(architecture: Architecture, options: Options) -> type[GpuDialec
 
 
 def groups_of(entries: Sequence[TypedEntry], options: Options) -> list[TargetGroup]:
-    groups: dict[object, TargetGroup] = {}
+    groups: dict[tuple[type[GpuDialect], tuple[Function, ...]], TargetGroup] = {}
     for architecture in sorted({each for entry in entries for each in entry.gpu}):
         dialect = _dialect_for(architecture, options)
         for is_cubin in (True, False):
             wanted = [e for e in entries if architecture in (e.plan.cubins if is_cubin else e.plan.ptx)]
             if members := [(entry, entry.gpu[architecture]) for entry in wanted]:
-                key = (dialect, *(tree for _, tree in members))
+                # An older target's PTX serves a plain cubin, whatever dialect it came from.
+                trees = tuple(tree for _, tree in members)
+                older = groups.get((LegacyDialect, trees)) if is_cubin and not architecture.suffix else None
+                is_served = older and any(not each.suffix for each in (*older.cubins, *older.shipped))
+                key = LegacyDialect if is_served else dialect, trees
                 group = groups.setdefault(key, TargetGroup(dialect, members, [], []))
                 (group.cubins if is_cubin else group.shipped).append(architecture)
     return list(groups.values())

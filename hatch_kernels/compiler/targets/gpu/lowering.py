@@ -61,7 +61,7 @@ class GpuDialect(Dialect):
         if self.lines:
             self.lines.begin(builder, typed.span)
         self.failure: ir.PhiInstr | None = None
-        self.shares_failure = typed.fast is not None or bool(__import__("os").environ.get("SHAREFAIL"))
+        self.shares_failure = typed.fast is not None
         lower_body(self, builder, typed.body, entry.checks)
 
     def _annotate(self, function: ir.Function, entry: Entry) -> None:

@@ -29,8 +29,6 @@ def _initialize() -> None:
     llvm.set_option("hatch-kernels", "--scev-cheap-expansion-budget=16")
     # A short loop, such as one over a filter's taps, spends most of its time in the remainder loop.
     llvm.set_option("hatch-kernels", "--unroll-remainder")
-    for option in __import__("os").environ.get("HK_LLVM", "").split():
-        llvm.set_option("hatch-kernels", option)
     # It splits a wide load, whose parts are then merged with the narrow loads of the unaligned case.
     llvm.set_option("hatch-kernels", "--disable-vector-combine")
 
