@@ -55,9 +55,8 @@ class Cloner:
 
     def _label(self, label: Label) -> Label:
         copy = self.labels[label] = Label()
-        for phi in label.phis:
-            copy.phis.append(Phi(phi.type, copy))
-            self._stand_in(phi, copy.phis[-1])
+        copy.phis = [like(phi, copy) for phi in label.phis]
+        self.values.update(zip(label.phis, copy.phis, strict=True))
         return copy
 
     def loop(self, loop: Loop) -> Loop:
@@ -92,6 +91,13 @@ class Cloner:
                 return Guards(self.value(condition), [self._guard(member) for member in members])
         assert isinstance(node, Stop)
         return replace(node)
+
+
+def like(value: Value, label: Label) -> Phi:
+    """A phi with the value's type and bounds."""
+    phi = Phi(value.type, label)
+    phi.low, phi.high = value.low, value.high
+    return phi
 
 
 def substitute(nodes: Iterable[Node], values: dict[Value, Value]) -> None:

@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from hatch_kernels.compiler.ir.cloning import Cloner
-from hatch_kernels.compiler.ir.tree import Function
+from hatch_kernels.compiler.ir.tree import Function, walk
 from hatch_kernels.compiler.passes.array_assumptions import useful_alignments, useful_disjointness
+from hatch_kernels.compiler.passes.check_deferral import defer_checks
 from hatch_kernels.compiler.passes.check_elimination import CheckAnalysis
 from hatch_kernels.compiler.passes.check_hoisting import hoist_checks
 from hatch_kernels.compiler.passes.check_merging import merge_guards
@@ -13,6 +14,7 @@ from hatch_kernels.compiler.passes.depth_limit import limit_depth
 from hatch_kernels.compiler.passes.float_extremes import select_extremes
 from hatch_kernels.compiler.passes.float_narrowing import narrow_floats
 from hatch_kernels.compiler.passes.full_unrolling import unroll_short_loops
+from hatch_kernels.compiler.passes.growth_analysis import bound_accumulators
 from hatch_kernels.compiler.passes.launch_conditions import LaunchConditions
 from hatch_kernels.compiler.passes.load_hoisting import hoist_loads
 from hatch_kernels.compiler.passes.loop_analysis import loops_are_closed
@@ -21,6 +23,7 @@ from hatch_kernels.compiler.passes.narrowing import narrow
 from hatch_kernels.compiler.passes.pointer_analysis import Origins
 from hatch_kernels.compiler.passes.profitability import has_costly_integers
 from hatch_kernels.compiler.passes.range_analysis import bound_phis
+from hatch_kernels.compiler.passes.saturation import saturate_conversions
 from hatch_kernels.compiler.passes.small_inputs import assume_small_inputs, propagate_bounds
 from hatch_kernels.compiler.passes.strength_reduction import reduce_strength
 from hatch_kernels.compiler.passes.symbolic_ranges import SymbolicRanges
@@ -30,7 +33,7 @@ from hatch_kernels.compiler.passes.unrolling import (
     limit_short_loops,
     rarely_run,
 )
-from hatch_kernels.compiler.passes.value_speculation import speculate_values
+from hatch_kernels.compiler.passes.value_speculation import is_seed, speculate_values
 from hatch_kernels.manifest import Contract, FastBody, Parameter
 
 
@@ -72,16 +75,22 @@ def _optimise_fast(function: Function, parameters: tuple[Parameter, ...], contra
     hoist_checks(body, analysis, launch)
     aligned = useful_alignments(body, parameters, analysis.forms)
     function.unaliased, disjoint = useful_disjointness(body, parameters)
+    bound_accumulators(body, contract, launch)
     if can_copy:
         version_loops(body, analysis)
     hoist_loads(function)
     merge_guards(body, analysis)
     limit_short_loops(body, analysis)
-    hint_unrolling(body)
-    reduce_strength(body)
-    ranges = SymbolicRanges(body, launch)
-    if speculate_values(body, ranges):
+    slow_paths = set()
+    if any(map(is_seed, walk(body))):
         ranges = SymbolicRanges(body, launch)
+        if saturate_conversions(body, ranges):
+            ranges = SymbolicRanges(body, launch)
+        slow_paths = speculate_values(body, ranges)
+    if can_copy:
+        defer_checks(body, slow_paths)
+    hint_unrolling(body)
     cap_unrolling(body, Origins(body))
-    narrow(body, ranges)
+    reduce_strength(body)
+    narrow(body, SymbolicRanges(body, launch))
     function.assumes = FastBody("", launch.conditions(), (*aligned.items(),), (*sorted(disjoint),))

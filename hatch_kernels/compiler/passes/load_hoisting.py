@@ -11,7 +11,7 @@ from collections.abc import Collection
 
 from hatch_kernels.compiler.ir import ops
 from hatch_kernels.compiler.ir.builder import Builder, is_const
-from hatch_kernels.compiler.ir.cloning import Cloner
+from hatch_kernels.compiler.ir.cloning import Cloner, like
 from hatch_kernels.compiler.ir.tree import (
     Body,
     Const,
@@ -115,7 +115,7 @@ class _Batch:
         build, loop, counter = self.build, self.loop, self.counter
 
         rest = Label()
-        rest.phis = [Phi(value.type, rest) for value in (counter.start, *loop.initial)]
+        rest.phis = [Phi(I64, rest), *self._carried(rest)]
         tests = []
         for value in counter.range:
             tests += [build.compare(">=", value, -_LIMIT), build.compare("<=", value, _LIMIT)]
@@ -130,9 +130,12 @@ class _Batch:
         counter.start, loop.unroll = resumed, 1
         return [*build.body, Region(rest, first), loop]
 
+    def _carried(self, label: Label) -> list[Phi]:
+        return [like(phi, label) for phi in self.loop.label.phis]
+
     def _batches(self, iterations: int, rest: Label) -> Body:
         build, counter, head = self.build, self.counter, Label()
-        head.phis = [Phi(value.type, head) for value in self.loop.initial]
+        head.phis = self._carried(head)
         with build.into(before := Body()):
             start, stop, step = (build.bounded(value, -_LIMIT, _LIMIT) for value in counter.range)
             batched = Counter(
@@ -165,7 +168,7 @@ class _Batch:
         for copy in copies:
             copy.values.update(zip(self.loop.label.phis, carried, strict=True))
             following = copy.labels[self.loop.label] = Label()
-            following.phis = [Phi(value.type, following) for value in carried]
+            following.phis = self._carried(following)
             self.build.body.append(Region(following, copy.body(late)))
             carried = [*following.phis]
         self.build.body.append(Jump(head, carried))

@@ -21,6 +21,7 @@ from hatch_kernels.compiler.ir.tree import (
     Jump,
     Label,
     Loop,
+    Node,
     Op,
     Phi,
     Region,
@@ -51,6 +52,7 @@ class Ranges:
         self.made: dict[Value, Interval] = {}  # where it is made
         self.operands: dict[Op | Counter, list[Interval]] = {}  # where they are used
         self.indexed: dict[Op, list[Interval]] = {}  # of an index test's position and extent
+        self.known_at: dict[Node, Known] = {}
         self._first: dict[object, Value] = {}
         self._same: dict[Value, Value] = {}
         self._heads: dict[Phi, Interval] = {}
@@ -104,6 +106,7 @@ class Ranges:
 
     def _walk(self, body: Body, known: Known) -> None:
         for node in body:
+            self.known_at[node] = known
             match node:
                 case Op():
                     self._operation(node, known)
@@ -161,7 +164,8 @@ class Ranges:
         entering = [self.at(value, known) for value in loop.initial]
         for phi, first in zip(phis, entering, strict=True):
             if phi.type.is_integer:
-                self.made[phi] = self._heads[phi] = hull(self._heads.get(phi, first), first)
+                self._heads[phi] = hull(self._heads.get(phi, first), first)
+                self.made[phi] = meet((phi.low, phi.high), self._heads[phi])
         if counter:
             self.operands[counter] = [self.at(value, known) for value in counter.range]
             self._count(counter, known)

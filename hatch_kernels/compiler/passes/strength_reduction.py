@@ -9,7 +9,7 @@ from __future__ import annotations
 from hatch_kernels.compiler.ir import ops
 from hatch_kernels.compiler.ir.builder import Builder, index
 from hatch_kernels.compiler.ir.cloning import Cloner
-from hatch_kernels.compiler.ir.tree import Body, Const, Guard, Guards, Jump, Loop, Op, Phi, Value, walk
+from hatch_kernels.compiler.ir.tree import Body, Const, Guard, Guards, If, Jump, Loop, Op, Phi, Value, walk
 from hatch_kernels.compiler.ir.types import I64, POINTER
 from hatch_kernels.compiler.passes.loop_analysis import is_plain, loops_in, made_in
 from hatch_kernels.compiler.passes.patterns import is_pure
@@ -20,10 +20,14 @@ MAX_POINTERS = 2  # past this, LLVM does better by sharing one offset among them
 
 def reduce_strength(function: Body) -> None:
     places = [(body, loop) for body, loop in loops_in(function) if loop.unroll not in (0, 1)]
-    if places := [(body, loop) for body, loop in places if is_plain(loop)]:
+    if places := [(body, loop) for body, loop in places if is_plain(loop) and _is_straight(loop)]:
         origins = Origins(function)
         for body, loop in places:
             body[-1:] = _StrengthReducer(loop, origins).rewritten()
+
+
+def _is_straight(loop: Loop) -> bool:
+    return not any(isinstance(node, If) for node in walk(loop.body))
 
 
 class _NotAffine(Exception):

@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from typing import TypeAlias
 
 from hatch_kernels.compiler.ir import ops
-from hatch_kernels.compiler.ir.tree import Body, Const, Counter, Label, Op, Value
+from hatch_kernels.compiler.ir.tree import Body, Const, Counter, Label, Node, Op, Value
 from hatch_kernels.compiler.ir.types import I32
 from hatch_kernels.compiler.passes.intervals import NEGATED, meet
 from hatch_kernels.compiler.passes.launch_conditions import SMALL, LaunchConditions
@@ -58,6 +58,10 @@ class SymbolicRanges(Ranges):
         for value, side, other in facts:
             self._compared_with[value, side][other] = None
         return {**known, **dict.fromkeys(facts, (0, 0))}
+
+    def magnitude(self, value: Value, user: Node) -> Polynomial | None:
+        below, above = self._bounds_at(value, self.known_at[user])
+        return None if below is None or above is None else larger(below, above)
 
     def _bounds_at(self, value: Value, known: Known) -> Bounds:
         low, high = self.at(value, known)
@@ -109,7 +113,7 @@ class SymbolicRanges(Ranges):
         is_product = op.opcode in (ops.MUL, ops.SHL)
         if is_product and (op not in self.indices or original(op.args[0]) is original(op.args[1])):
             return False
-        forms = [form for form in bounds if form is not None and _is_usual(form)]
+        forms = [form for form in bounds if form is not None and is_usual(form)]
         if len(forms) < 2 or op.type.bits < 64 or (op.type.low == 0 and forms[0] != _ZERO):
             return False
         self._require_small(forms)
@@ -154,9 +158,7 @@ class SymbolicRanges(Ranges):
         if op.opcode is ops.SUB:
             return a_below + b_above, a_above + b_below
         if op.opcode in (ops.MUL, ops.SHL):
-            return _larger(a_below * b_above, a_above * b_below), _larger(
-                a_above * b_above, a_below * b_below
-            )
+            return larger(a_below * b_above, a_above * b_below), larger(a_above * b_above, a_below * b_below)
         is_sum = op.opcode is ops.ADD or a_below == b_below == _ZERO  # | and ^ give no more than + does
         return (a_below + b_below, a_above + b_above) if is_sum else _UNKNOWN
 
@@ -198,7 +200,7 @@ class SymbolicRanges(Ranges):
         could_fit = all(I32.holds(*each) for each in self.operands[counter]) and not super().counter_fits(
             counter
         )
-        if could_fit and len(past) == 2 and all(map(_is_usual, past)):
+        if could_fit and len(past) == 2 and all(map(is_usual, past)):
             self._require_small(past)
             self._small_counters.add(counter)
         return below, above
@@ -207,21 +209,21 @@ class SymbolicRanges(Ranges):
         return counter in self._small_counters or super().counter_fits(counter)
 
 
-def _is_usual(form: Polynomial) -> bool:
+def is_usual(form: Polynomial) -> bool:
     return len(form.terms) <= _MAX_TERMS and all(
         factor <= (_LARGEST_FACTOR if monomial else _LARGEST_CONSTANT)
         for monomial, factor in form.terms.items()
     )
 
 
-def _larger(a: Polynomial, b: Polynomial) -> Polynomial:
+def larger(a: Polynomial, b: Polynomial) -> Polynomial:
     return Polynomial((m, max(a.terms.get(m, 0), b.terms.get(m, 0))) for m in {**a.terms, **b.terms})
 
 
 def _join(all_bounds: Iterable[Bounds]) -> Bounds:
     def side(forms: tuple[Polynomial | None, ...]) -> Polynomial | None:
         present = [form for form in forms if form is not None]
-        return functools.reduce(_larger, present) if len(present) == len(forms) else None
+        return functools.reduce(larger, present) if len(present) == len(forms) else None
 
     below, above = zip(*all_bounds, strict=True)
     return side(below), side(above)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from hatch_kernels.compiler.ir import ops
 from hatch_kernels.compiler.ir.builder import Builder
-from hatch_kernels.compiler.ir.cloning import Cloner, substitute
+from hatch_kernels.compiler.ir.cloning import Cloner, like, substitute
 from hatch_kernels.compiler.ir.tree import (
     Body,
     Const,
@@ -19,8 +19,8 @@ from hatch_kernels.compiler.ir.tree import (
     Jump,
     Label,
     Loop,
+    Node,
     Op,
-    Phi,
     Region,
     Value,
     flows,
@@ -36,6 +36,7 @@ from hatch_kernels.compiler.passes.loop_analysis import (
     read_by,
 )
 from hatch_kernels.compiler.passes.range_analysis import Ranges
+from hatch_kernels.compiler.passes.saturation import is_conversion
 from hatch_kernels.compiler.passes.unrolling import rarely_run
 
 MAX_NODES, MAX_VERSIONS = 800, 8
@@ -54,22 +55,22 @@ class _Derived:
     weight: float
 
 
-def speculate_values(body: Body, ranges: Ranges) -> bool:
-    """Return whether anything changed."""
+def is_seed(node: Node) -> bool:
+    is_load = isinstance(node, Op) and node.opcode is ops.LOAD and node.high == I32.high and node.type is I32
+    return is_load or is_conversion(node)
+
+
+def speculate_values(body: Body, ranges: Ranges) -> set[If]:
+    """Return the branches that it made."""
     speculator = _Speculator(body, ranges)
-    if speculator.savings:
-        speculator.visit(body)
-    return speculator.versions > 0
-
-
-def _is_conversion(op: Op) -> bool:
-    return op.opcode is ops.CONVERT and op.args[0].type.is_float and op.type.is_integer and op.type.bits == 64
+    speculator.visit(body)
+    return speculator.versions
 
 
 class _Speculator:
     def __init__(self, function: Body, ranges: Ranges) -> None:
         self.function, self.ranges = function, ranges
-        self.versions = 0
+        self.versions: set[If] = set()
         self.derived: dict[Value, _Derived] = {}
         self.sources: dict[Value, list[Value]] = defaultdict(list)
         self.depths: dict[Op, int] = {}
@@ -92,7 +93,7 @@ class _Speculator:
             if not isinstance(node, Op):
                 continue
             self.depths[node] = depth
-            if _is_conversion(node) or (node.opcode is ops.LOAD and node.type is I32):
+            if is_seed(node):
                 self.derived[node] = _Derived(frozenset([node]), 1)
             elif node in self.ranges.operands:
                 narrow = [I32.holds(*each) for each in self.ranges.operands[node]]
@@ -135,12 +136,12 @@ class _Speculator:
                 pending += value.args if isinstance(value, Op) else self.sources[value]
                 if isinstance(value, Op) and value not in savings:
                     is_free = value.opcode in (ops.COPY, ops.CONVERT)
-                    savings[value] = 3 if _is_conversion(value) else 0 if is_free else 2
+                    savings[value] = 3 if is_conversion(value) else 0 if is_free else 2
         return savings
 
     def visit(self, body: Body) -> None:
         position = 0
-        while position < len(body) and self.versions < MAX_VERSIONS:
+        while position < len(body) and len(self.versions) < MAX_VERSIONS:
             if body[position] in self.useful:
                 self._version(body, position)
             for inner in likely_bodies(body[position]):
@@ -167,16 +168,16 @@ class _Speculator:
         cloner = Cloner()
         slow = rarely_run(cloner.body(copied))
         test, are_small = _test(seeds, math.floor(SMALL / max(2, *(self.derived[op].weight for op in gains))))
-        tail: Body = [If(are_small, copied, slow, likely=True)]
+        self.versions.add(branch := If(are_small, copied, slow, likely=True))
+        tail: Body = [branch]
         if after:
             label = Label()
-            label.phis = [Phi(value.type, label) for value in live]
+            label.phis = [like(value, label) for value in live]
             substitute(outside, dict(zip(live, label.phis, strict=True)))
             copied.append(Jump(label, live))
             slow.append(Jump(label, [*map(cloner.value, live)]))
             tail = [Region(label, tail), *after]
         body[start:] = [*before, *test, *tail]
-        self.versions += 1
         self.useful.difference_update(seeds)
 
     def _gather(self, body: Body) -> tuple[list[Op], Body, Body]:
@@ -197,7 +198,7 @@ class _Speculator:
             elif isinstance(node, Op) and node in self.useful:
                 seeds.append(node)
                 dependent.add(node)
-                (sunk if _is_conversion(node) else before).append(node)
+                (sunk if is_conversion(node) else before).append(node)
             else:
                 before.append(node)
         return seeds, before, sunk + body[len(before) + len(sunk) :]
@@ -224,7 +225,7 @@ def _test(seeds: list[Op], limit: int) -> tuple[Body, Value]:
     build, tests = Builder(), []
     for seed in seeds:
         value = seed
-        if _is_conversion(seed):
+        if is_conversion(seed):
             value = build.emit(ops.CONVERT, I32, *seed.args)
             seed.args = (value,)
         tests += [

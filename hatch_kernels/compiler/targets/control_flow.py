@@ -35,9 +35,11 @@ class _Walker:
         self.hints: dict[tree.Label, ir.MDValue] = {}
 
     def value(self, value: tree.Value) -> ir.Value:
-        return (
-            llvm_ir.constant(value.type, value.value) if isinstance(value, tree.Const) else self.values[value]
-        )
+        if isinstance(value, tree.Const):
+            return llvm_ir.constant(value.type, value.value)
+        # A narrow phi is widened at each use. Widened at a loop's top, libNVVM would carry both widths.
+        is_narrow = value.type.is_integer and self.values[value].type.width < value.type.bits
+        return self.builder.sext(self.values[value], llvm_ir.LONG) if is_narrow else self.values[value]
 
     def body(self, body: tree.Body) -> None:
         builder = self.builder
@@ -122,7 +124,7 @@ class _Walker:
     def arrive(self, label: tree.Label) -> None:
         self.builder.position_at_end(self.blocks[label])
         for phi in label.phis:
-            self.values[phi] = self.builder.sext(self.phis[phi], llvm_ir.llvm_type(phi.type))
+            self.values[phi] = self.phis[phi]
 
     def jump(self, label: tree.Label, values: list[tree.Value]) -> None:
         for phi, value in zip(label.phis, values, strict=True):

@@ -37,10 +37,10 @@ class Count:
         return self.builder.select(self.builder.icmp_signed(">", self.step, self.type(0)), rising, falling)
 
     def test(self) -> tuple[ir.Value, ir.Value]:
-        """The index as an i64, and whether it is still in the range."""
+        """The index, and whether it is still in the range."""
         builder = self.builder
         inside = self.by_direction(*(builder.icmp_signed(side, self.current, self.stop) for side in "<>"))
-        return builder.sext(self.current, LONG), inside
+        return self.current, inside
 
     def advance(self) -> None:
         builder, current, stop, step = self.builder, self.current, self.stop, self.step

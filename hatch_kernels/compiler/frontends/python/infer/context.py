@@ -195,4 +195,5 @@ class Context(abc.ABC):
         self, condition: Value, kind: CheckKind, message: str, *details: Value, always: bool = False
     ) -> None:
         if (always or self.checks) and not is_const(condition, 1):
-            self.build.body.append(Guard(condition, self.check(kind, message), details))
+            reported = details if self.architecture is None else ()  # a GPU reports only which check failed
+            self.build.body.append(Guard(condition, self.check(kind, message), reported))

@@ -1,0 +1,83 @@
+"""Takes the exits for failed checks out of a short loop that changes nothing, so that it can be unrolled.
+
+An iteration that would fail, or need a slow path, is skipped. If any was, then once the loop ends the
+original loop runs from the start.
+"""
+
+from __future__ import annotations
+
+from hatch_kernels.compiler.ir.builder import FALSE, TRUE, Builder
+from hatch_kernels.compiler.ir.cloning import Cloner, like
+from hatch_kernels.compiler.ir.tree import (
+    Body,
+    Guard,
+    Guards,
+    If,
+    Jump,
+    Label,
+    Loop,
+    Phi,
+    Region,
+    bodies_of,
+    walk,
+)
+from hatch_kernels.compiler.ir.types import BOOL
+from hatch_kernels.compiler.passes.loop_analysis import (
+    has_side_effects,
+    is_plain,
+    likely_bodies,
+    likely_nodes,
+)
+from hatch_kernels.compiler.passes.unrolling import rarely_run
+
+MAX_NODES = 100  # a longer iteration gains nothing from being unrolled
+
+
+def defer_checks(body: Body, slow_paths: set[If]) -> None:
+    """`slow_paths` are branches whose two arms do the same."""
+    for node in list(body):
+        if isinstance(node, Loop) and _can_defer(node, slow_paths):
+            _defer(node, slow_paths)
+        else:
+            for inner in likely_bodies(node):
+                defer_checks(inner, slow_paths)
+
+
+def _can_defer(loop: Loop, slow_paths: set[If]) -> bool:
+    if loop.unroll is not None or not is_plain(loop) or any(map(has_side_effects, walk(loop.body))):
+        return False
+    nodes = list(likely_nodes(loop.body))
+    return len(nodes) <= MAX_NODES and any(isinstance(n, Guard | Guards) or n in slow_paths for n in nodes)
+
+
+def _defer(loop: Loop, slow_paths: set[If]) -> None:
+    assert loop.counter
+    label, original = loop.label, rarely_run(Cloner().body([loop]))
+    unchanged, passed = list(label.phis), Phi(BOOL, label)
+    label.phis.append(passed)
+    loop.initial.append(TRUE)
+    latch = Label()  # with several jumps back, LLVM would see nested loops
+    latch.phis = [like(phi, latch) for phi in label.phis]
+    for node in walk(loop.body):
+        if isinstance(node, Jump) and node.label is label:
+            node.label, node.values = latch, [*node.values, passed]
+
+    def rewrite(body: Body) -> None:
+        for position, node in enumerate(body):
+            skip: Body = [Jump(latch, [*unchanged, FALSE])]
+            if isinstance(node, Guard | Guards):
+                rewrite(rest := body[position + 1 :])
+                members = node.members if isinstance(node, Guards) else [node]
+                # All of them, since range analysis learns less from the condition that they share.
+                build = Builder()
+                passes = build.all(*(member.condition for member in members))
+                body[position:] = [*build.body, If(passes, rest, skip, likely=True)]
+                return
+            if isinstance(node, If) and node in slow_paths:
+                node.otherwise = skip
+            for inner in bodies_of(node):
+                rewrite(inner)
+
+    rewrite(loop.body)
+    loop.body = [Region(latch, loop.body), Jump(label, [*latch.phis])]
+    loop.counter.done = [If(passed, loop.counter.done, original, likely=True)]
