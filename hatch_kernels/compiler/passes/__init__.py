@@ -1,5 +1,6 @@
 """The optimisation pipeline. A kernel still fails exactly when, and where, it would have."""
 
+import os
 from dataclasses import replace
 
 from hatch_kernels.compiler.ir.cloning import Cloner
@@ -15,6 +16,7 @@ from hatch_kernels.compiler.passes.float_extremes import select_extremes
 from hatch_kernels.compiler.passes.float_narrowing import narrow_floats
 from hatch_kernels.compiler.passes.full_unrolling import unroll_short_loops
 from hatch_kernels.compiler.passes.growth_analysis import bound_accumulators
+from hatch_kernels.compiler.passes.if_conversion import convert_branches
 from hatch_kernels.compiler.passes.launch_conditions import LaunchConditions
 from hatch_kernels.compiler.passes.load_hoisting import hoist_loads
 from hatch_kernels.compiler.passes.loop_analysis import loops_are_closed
@@ -87,10 +89,12 @@ def _optimise_fast(function: Function, parameters: tuple[Parameter, ...], contra
         if saturate_conversions(body, ranges):
             ranges = SymbolicRanges(body, launch)
         slow_paths = speculate_values(body, ranges)
-    if can_copy:
-        defer_checks(body, slow_paths)
+    remove_dead_code(body)
+    deferred = defer_checks(body, slow_paths) if can_copy and not os.environ.get("NODEFER") else []
     hint_unrolling(body)
     cap_unrolling(body, Origins(body))
     reduce_strength(body)
     narrow(body, SymbolicRanges(body, launch))
+    for loop in deferred if not os.environ.get("NOCONV") else []:
+        convert_branches(loop)
     function.assumes = FastBody("", launch.conditions(), (*aligned.items(),), (*sorted(disjoint),))

@@ -25,7 +25,6 @@ from hatch_kernels.compiler.ir.types import BOOL
 from hatch_kernels.compiler.passes.loop_analysis import (
     has_side_effects,
     is_plain,
-    likely_bodies,
     likely_nodes,
 )
 from hatch_kernels.compiler.passes.unrolling import rarely_run
@@ -33,14 +32,12 @@ from hatch_kernels.compiler.passes.unrolling import rarely_run
 MAX_NODES = 100  # a longer iteration gains nothing from being unrolled
 
 
-def defer_checks(body: Body, slow_paths: set[If]) -> None:
-    """`slow_paths` are branches whose two arms do the same."""
-    for node in list(body):
-        if isinstance(node, Loop) and _can_defer(node, slow_paths):
-            _defer(node, slow_paths)
-        else:
-            for inner in likely_bodies(node):
-                defer_checks(inner, slow_paths)
+def defer_checks(body: Body, slow_paths: set[If]) -> list[Loop]:
+    """Return the loops that changed. `slow_paths` are branches whose two arms do the same."""
+    loops = [node for node in likely_nodes(body) if isinstance(node, Loop) and _can_defer(node, slow_paths)]
+    for loop in loops:
+        _defer(loop, slow_paths)
+    return loops
 
 
 def _can_defer(loop: Loop, slow_paths: set[If]) -> bool:
@@ -79,5 +76,6 @@ def _defer(loop: Loop, slow_paths: set[If]) -> None:
                 rewrite(inner)
 
     rewrite(loop.body)
+    loop.unroll = 4 if len(list(walk(loop.body))) <= MAX_NODES // 2 else 2
     loop.body = [Region(latch, loop.body), Jump(label, [*latch.phis])]
     loop.counter.done = [If(passed, loop.counter.done, original, likely=True)]

@@ -21,6 +21,7 @@ from hatch_kernels.compiler.ir.tree import (
     Phi,
     Region,
     Value,
+    has_effect,
     walk,
 )
 from hatch_kernels.compiler.ir.types import BOOL, I64, U64
@@ -29,6 +30,7 @@ from hatch_kernels.compiler.passes.patterns import is_pure
 from hatch_kernels.compiler.passes.polynomials import Polynomial
 from hatch_kernels.compiler.passes.prover import MAX_FACTS, Facts, Prover
 from hatch_kernels.compiler.passes.symbolic import Forms
+from hatch_kernels.language.intrinsics.table import Effect
 from hatch_kernels.manifest import Contract
 
 
@@ -146,7 +148,10 @@ class CheckAnalysis:
         sign = 1 if step.low >= 0 else -1
         start, stop = self.forms.exact(counter.start), self.forms.exact(counter.stop)
         gap_may_wrap = any(max(-end.low, end.high) >= 2**61 for end in (counter.start, counter.stop))
-        if not isinstance(step, Const) or abs(step.value) < 2 or gap_may_wrap:
+        is_loaded = any(
+            has_effect(atom, Effect.READS) for atom in (stop - start).atoms if isinstance(atom, Op)
+        )
+        if not isinstance(step, Const) or abs(step.value) < 2 or gap_may_wrap or is_loaded:
             index = Polynomial.of(counter.index)
             return [(index - start) * sign, (stop - index) * sign - 1]
         # With a longer step the last index is short of the end, so the loop is counted in iterations.

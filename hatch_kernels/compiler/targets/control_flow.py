@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from llvmlite import ir
@@ -32,6 +33,7 @@ class _Walker:
         self.phis: dict[tree.Phi, ir.PhiInstr] = {}
         self.blocks: dict[tree.Label, ir.Block] = {}
         self.counts: dict[tree.Label, Count] = {}
+        self.loaded: dict[ir.Block, list[ir.Value]] = defaultdict(list)
         self.hints: dict[tree.Label, ir.MDValue] = {}
 
     def value(self, value: tree.Value) -> ir.Value:
@@ -52,6 +54,8 @@ class _Walker:
                     self.values[node] = lower_operation(
                         self.dialect, builder, node, [*map(self.value, node.args)]
                     )
+                    if node.opcode is ops.LOAD and node.type.bits >= 16:
+                        self.loaded[builder.block].append(self.values[node])
                     for position, result in enumerate(node.several):
                         self.values[result] = builder.extract_value(self.values[node], position)
                 case tree.If(condition, then, otherwise, likely):
@@ -73,13 +77,13 @@ class _Walker:
                 case tree.Stop(None):
                     self.dialect.finish(builder)
                 case tree.Stop(failure) if failure:
-                    self.dialect.begin_check()
+                    self.dialect.begin_check(builder, [])
                     self.dialect.fail(builder, self.numbers[failure], [])
 
     def check(self, node: tree.Guard | tree.Guards) -> None:
         members = node.members if isinstance(node, tree.Guards) else [node]
+        self.dialect.begin_check(self.builder, self.loaded[self.builder.block])
         passed, failed = self.fork(node.condition)
-        self.dialect.begin_check()
         for member in members:
             self.builder.position_at_end(failed)
             if member is not members[-1]:

@@ -43,8 +43,8 @@ class Dialect(abc.ABC):
         """Another lowering of a common operation, where the dialect lacks the usual instruction."""
         return None
 
-    def begin_check(self) -> None:  # noqa: B027 (optional)
-        """Called before the failures that lie behind one branch."""
+    def begin_check(self, builder: ir.IRBuilder, loaded: list[ir.Value]) -> None:  # noqa: B027 (optional)
+        """Called before the branch to one or more failures, with what this block has loaded."""
 
     def extreme(self, builder: ir.IRBuilder, name: str, args: list[ir.Value]) -> ir.Value:
         """The "max" or "min" of two f32s, as a GPU has it."""

@@ -22,6 +22,7 @@ from hatch_kernels.compiler.toolkit.ptx import PARAMETER_ALIGN
 from hatch_kernels.language.intrinsics.table import Effect, Libdevice, Llvm, Ptx
 from hatch_kernels.manifest import MAX_EXTENT, Entry, Scalar, Slot, Variable, align_of
 
+_MOST_ANCHORED = 16
 _GLOBAL, _SHARED, _CONSTANT = 1, 3, 4
 
 
@@ -61,7 +62,7 @@ class GpuDialect(Dialect):
         if self.lines:
             self.lines.begin(builder, typed.span)
         self.failure: ir.PhiInstr | None = None
-        self.shares_failure = typed.fast is not None
+        self.is_compact = typed.fast is not None  # a general body rarely runs
         lower_body(self, builder, typed.body, entry.checks)
 
     def _annotate(self, function: ir.Function, entry: Entry) -> None:
@@ -143,9 +144,13 @@ class GpuDialect(Dialect):
     def finish(self, builder: ir.IRBuilder) -> None:
         builder.ret_void()
 
-    def begin_check(self) -> None:
-        """ptxas reconverges threads at a block that several branches share, which slows the likely path."""
-        self.failure = self.failure if self.shares_failure else None
+    def begin_check(self, builder: ir.IRBuilder, loaded: list[ir.Value]) -> None:
+        if self.is_compact:
+            return
+        # ptxas reconverges threads at a block that several branches share, which slows the likely path.
+        self.failure = None
+        if len(loaded) > 1:  # LLVM would sink loads past the check, where they wait for the one that it tests
+            _inline(builder, [], loaded[-_MOST_ANCHORED:], Ptx("", Effect.OUTPUT))
 
     def fail(self, builder: ir.IRBuilder, number: int, details: list[ir.Value]) -> None:
         """A cold block, which needs no register but the check's number."""
