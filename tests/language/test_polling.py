@@ -21,12 +21,14 @@ WAITS = [
     "while n < 1:\n    if flag[n] != 0: n += 1",
     "while n >= 0:\n    if flag[n] == 0: continue\n    n -= 1",
     "while n < 1: n += flag[n] != 0",
+    "m = 2\nwhile n < 1:\n    x, y = flag[n], flag[m]\n    if x < y: m -= 1\n    if y < x: n += 1",
 ]
 LOOPS = [
     "while n < flag[0]: n += 1",
     "while flag[n] > 1: flag[n] //= 2",
     "top = 99\nwhile n < top:\n    m = (n + top) // 2\n    if flag[m] < 5: n = m + 1\n    else: top = m",
     "while flag[n] > 0: n = flag[n]",
+    "m = 1\nwhile n + m < 3:\n    x, y = flag[n], flag[m]\n    if x <= y: n += 1\n    if y <= x: m += 1",
     "while n < 100:\n    n += 1\n    if flag[0]: out[n] = 1",
     "for k in range(n):\n    if flag[k] == flag[0]: break",
     "while True:\n    flag[0] = state = flag[0] * 5 + 1\n    if state & 8: break",

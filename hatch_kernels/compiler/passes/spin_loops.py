@@ -8,8 +8,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from typing import TypeAlias
 
 from hatch_kernels.compiler.ir import ops
+from hatch_kernels.compiler.ir.builder import COMPARISONS
 from hatch_kernels.compiler.ir.tree import (
     Body,
     Const,
@@ -27,12 +29,16 @@ from hatch_kernels.compiler.ir.tree import (
     walk,
 )
 from hatch_kernels.compiler.ir.types import BOOL, POINTER
+from hatch_kernels.compiler.passes.patterns import is_pure, original
 from hatch_kernels.compiler.passes.pointer_analysis import Origins, space_of
 from hatch_kernels.language.intrinsics.table import Effect
 
 _IDEMPOTENT = (ops.AND, ops.OR, ops.SELECT, ops.COPY, ops.CONVERT)
 _MAX_PATHS = 1000
 _PRIVATE = ("local", "table", "constant", "variable", "value", "thread")  # no other thread writes these
+
+_Orders: TypeAlias = frozenset[tuple[Value, Value, int]]
+"""Pairs of integers, each with a sign that their difference cannot have."""
 
 
 def mark_spin_loops(body: Body) -> set[Label]:
@@ -50,20 +56,23 @@ def mark_spin_loops(body: Body) -> set[Label]:
 class _SpinLoop:
     def __init__(self, loop: Loop, origins: Origins) -> None:
         self.loop, self.origins = loop, origins
+        self.is_innermost = not any(isinstance(node, Loop) for node in walk(loop.body))
         # What decides a value or a jump: operands, what a phi is given, and the branches that lead there.
         self.data: dict[object, list[object]] = defaultdict(list)
         self.control: dict[object, list[object]] = defaultdict(list)
         self.arrivals: dict[Label, list[dict[Value, Value]]] = defaultdict(list)
         self.conditions: set[object] = set()
+        self.excluded: dict[Label, list[_Orders]] = defaultdict(list)  # on the way to each arrival
         self.counters: list[object] = [loop.counter.index] if loop.counter else []
-        self._visit(loop.body, None)
+        self._visit(loop.body, None, frozenset())
 
-    def _visit(self, body: Body, reached: object) -> list[Jump | Stop]:
+    def _visit(self, body: Body, reached: object, excluded: _Orders) -> list[Jump | Stop]:
         """`reached` stands for whether the body runs. Return the jumps that leave it."""
         leaving: list[Jump | Stop] = []
         for node in body:
             if isinstance(node, Jump | Loop):
                 self.arrivals[node.label].append(dict(flows(node)))
+                self.excluded[node.label].append(excluded)
             for phi, value in flows(node):
                 self.data[phi].append(value)
                 self.control[phi].append(reached)
@@ -79,11 +88,12 @@ class _SpinLoop:
             elif isinstance(node, If):
                 self.conditions.add(node.condition)
                 self.control[node] += [reached, node.condition]
-                leaving += self._visit(node.then, node) + self._visit(node.otherwise, node)
+                for arm, holds in ((node.then, True), (node.otherwise, False)):
+                    leaving += self._visit(arm, node, excluded | _excluded_by(node.condition, holds))
             elif isinstance(node, Region | Loop):
                 if isinstance(node, Loop) and node.counter:
                     self.counters.append(node.counter.index)
-                jumps = [jump for inner in bodies_of(node) for jump in self._visit(inner, reached)]
+                jumps = [jump for inner in bodies_of(node) for jump in self._visit(inner, reached, excluded)]
                 escapes = [jump for jump in jumps if getattr(jump, "label", node) is not node.label]
                 leaving += escapes
                 self.control[node] += [reached, *escapes]
@@ -131,21 +141,32 @@ class _SpinLoop:
                 yield True
                 return
         phis = [phi for phi in self.loop.label.phis if phi in values]
-        pending = [tuple(given[phi] for phi in phis) for given in self.arrivals[self.loop.label]]
+        pending = self._earlier(self.loop.label, tuple(phis), frozenset())
         seen = set(pending)
         while pending and len(seen) < _MAX_PATHS:
-            path = pending.pop()
+            path, excluded = pending.pop()
             merges = (v.label for v in path if isinstance(v, Phi) and v.label is not self.loop.label)
             label = next((label for label in merges if label in self.arrivals), None)
             if (moves := any(map(self._steps, phis, path))) or label is None:
                 yield moves
             else:
-                # In a fixed order, so that every build stops at the same paths.
-                earlier = dict.fromkeys(
-                    tuple(given.get(v, v) for v in path) for given in self.arrivals[label]
-                )
+                earlier = self._earlier(label, path, excluded)
                 pending += [each for each in earlier if each not in seen]
                 seen.update(earlier)
+
+    def _earlier(
+        self, label: Label, path: tuple[Value, ...], excluded: _Orders
+    ) -> list[tuple[tuple[Value, ...], _Orders]]:
+        """The values before each way to the label, in a fixed order so that every build stops at the same paths.
+
+        No path skips both `if x <= y` and `if y <= x`, as a merge of two sorted lists has them.
+        """
+        found = {}
+        for given, more in zip(self.arrivals[label], self.excluded[label], strict=True):
+            orders = excluded | more if self.is_innermost else excluded
+            if not any(all((a, b, order) in orders for order in (-1, 0, 1)) for a, b, _ in more):
+                found[tuple(given.get(value, value) for value in path), orders] = None
+        return list(found)
 
     def _steps(self, phi: Phi, value: Value) -> bool:
         """Whether the value is computed from the phi by a step that cannot leave it as it was for ever."""
@@ -161,6 +182,14 @@ class _SpinLoop:
             return []
         adds_a_test = op.opcode is ops.ADD and any((arg.low, arg.high) == (0, 1) for arg in op.args)
         return self.data.get(op, []) if adds_a_test or op.opcode in _IDEMPOTENT else []
+
+
+def _excluded_by(condition: Value, holds: bool) -> _Orders:
+    if not isinstance(condition, Op) or condition.opcode is not ops.COMPARE or not is_pure(condition):
+        return frozenset()
+    a, b = map(original, condition.args)
+    orders = [order for order in (-1, 0, 1) if COMPARISONS[condition.info](order, 0) != holds]
+    return frozenset(each for order in orders for each in ((a, b, order), (b, a, -order)))
 
 
 def _is_load(op: Op) -> bool:
