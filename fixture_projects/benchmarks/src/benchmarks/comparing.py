@@ -1,10 +1,12 @@
 """Checks and times the same kernels from several compilers, in interleaved rounds."""
 
 import functools
+import os
 import statistics
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from unittest import mock
 
 import cupy as cp
 import numpy as np
@@ -19,10 +21,11 @@ class Case:
     block: tuple[int, ...]
     arguments: tuple
     sizes: tuple[int, ...]  # what the C++ kernel takes after the arguments
-    expected: dict[int, cp.ndarray]  # by position, for outputs that start as zeros
+    expected: dict[int, cp.ndarray]  # by position
     flops: float = 0
     tolerance: float = 1e-4  # of the largest value
     outliers: float = 0  # the share of values that rounding may send another way
+    initial: dict[int, cp.ndarray] = field(default_factory=dict)  # of outputs that do not start as zeros
 
     @property
     def bytes(self) -> int:
@@ -55,14 +58,23 @@ def from_ours(module):
     return lambda case: functools.partial(getattr(module, case.name)[case.grid, case.block], *case.arguments)
 
 
-def check(case, way, launch):
+def from_general_body(module):
+    def bind(case):
+        with mock.patch.dict(os.environ, HATCH_KERNELS_BODY="general"):
+            return getattr(module, case.name)[case.grid, case.block].prepare(*case.arguments)
+
+    return bind
+
+
+def faults(case, way, launch):
     for position in case.expected:
-        case.arguments[position].fill(0)
+        case.arguments[position][...] = case.initial.get(position, 0)
     launch()
     for position, expected in case.expected.items():
-        close = abs(case.arguments[position] - expected) <= case.tolerance * abs(expected).max()
+        wide = np.result_type(expected.dtype, np.float32)  # in which a difference cannot wrap
+        close = abs(case.arguments[position].astype(wide) - expected) <= case.tolerance * abs(expected).max()
         if (wrong := int((~close).sum())) > case.outliers * close.size:
-            raise SystemExit(f"{case.name} from {way} has {wrong:,} wrong values of {close.size:,}")
+            yield f"{case.name} from {way} has {wrong:,} wrong values of {close.size:,}"
 
 
 def milliseconds(launch, count):
@@ -87,12 +99,11 @@ def compare(cases, ways):
     """Print each kernel's time for the first way, and the others' times as ratios to it."""
     (base, _), *others = ways.items()
     bandwidth, arithmetic = limits()
-    ratios = {way: [] for way, _ in others}
-    print(f"{'':15}{'floor, ms':>18}{base + ', ms':>10}", *(f"{way:>10}" for way in ratios))
+    ratios, wrong = {way: [] for way, _ in others}, []
+    print(f"{'':22}{'floor, ms':>18}{base + ', ms':>10}", *(f"{way:>10}" for way in ratios))
     for case in cases:
         launches = {way: bind(case) for way, bind in ways.items()}
-        for way, launch in launches.items():
-            check(case, way, launch)
+        wrong += (fault for way, launch in launches.items() for fault in faults(case, way, launch))
         count = max(1, round(BATCH_MS / milliseconds(launches[base], 1)))
         rounds = [{way: milliseconds(each, count) for way, each in launches.items()} for _ in range(ROUNDS)]
         for way in ratios:
@@ -100,6 +111,8 @@ def compare(cases, ways):
         floor, kind = max((case.bytes / bandwidth, "memory"), (case.flops / arithmetic, "arithmetic"))
         time = statistics.median(times[base] for times in rounds)
         print(
-            f"{case.name:15}{kind:>11}{floor:7.3f}{time:10.3f}", *(f"{r[-1]:10.3f}" for r in ratios.values())
+            f"{case.name:22}{kind:>11}{floor:7.3f}{time:10.3f}", *(f"{r[-1]:10.3f}" for r in ratios.values())
         )
-    print(f"{'geometric mean':43}", *(f"{statistics.geometric_mean(r):10.3f}" for r in ratios.values()))
+    print(f"{'geometric mean':50}", *(f"{statistics.geometric_mean(r):10.3f}" for r in ratios.values()))
+    if wrong:
+        raise SystemExit("\n".join(wrong))

@@ -29,6 +29,8 @@ def _initialize() -> None:
     llvm.set_option("hatch-kernels", "--scev-cheap-expansion-budget=16")
     # A short loop, such as one over a filter's taps, spends most of its time in the remainder loop.
     llvm.set_option("hatch-kernels", "--unroll-remainder")
+    # Otherwise `a and b` stays two branches, around which ptxas predicates no load.
+    llvm.set_option("hatch-kernels", "--bonus-inst-threshold=8")
     # It splits a wide load, whose parts are then merged with the narrow loads of the unaligned case.
     llvm.set_option("hatch-kernels", "--disable-vector-combine")
 
