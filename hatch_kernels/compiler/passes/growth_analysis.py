@@ -1,13 +1,12 @@
 """Bounds the integers that a loop accumulates, in variables or in a local or shared array.
 
-If each step only adds a bounded amount or picks between values, then nothing can pass the largest starting value
+If each step only adds a bounded amount or picks between values, then nothing can pass the largest start
 plus all the additions that can run. The launcher tests that this total is small.
 """
 
 from __future__ import annotations
 
 import functools
-import math
 from collections import defaultdict
 from typing import TypeAlias
 
@@ -16,6 +15,7 @@ from hatch_kernels.compiler.ir.tree import Body, Const, Loop, Node, Op, Storage,
 from hatch_kernels.compiler.ir.types import I32, I64
 from hatch_kernels.compiler.passes.intervals import meet
 from hatch_kernels.compiler.passes.launch_conditions import LaunchConditions, number
+from hatch_kernels.compiler.passes.patterns import is_pure
 from hatch_kernels.compiler.passes.pointer_analysis import Origins
 from hatch_kernels.compiler.passes.polynomials import Polynomial
 from hatch_kernels.compiler.passes.symbolic_ranges import SymbolicRanges, is_usual, larger
@@ -63,9 +63,8 @@ class _Growth:
                 self.inputs[phi].append((value, node))
             if isinstance(node, Loop):
                 self.carried.update(phi for phi in node.label.phis if not I32.holds(phi.low, phi.high))
-            if isinstance(node, Op) and node.opcode in _STEPS and node.type in (I32, I64):
-                if all(arg.type.is_integer for arg in node.args):
-                    self.inputs[node] = [(arg, node) for arg in node.args[node.opcode is ops.SELECT :]]
+            if isinstance(node, Op) and node.opcode in _STEPS and node.type in (I32, I64) and is_pure(node):
+                self.inputs[node] = [(arg, node) for arg in node.args[node.opcode is ops.SELECT :]]
             for inner in bodies_of(node):
                 self._link(inner, (*loops, node) if isinstance(node, Loop) else loops)
 
@@ -153,8 +152,10 @@ class _Growth:
         spaces = {member.space for member in members if isinstance(member, Storage)}
         loops = [loop for loop in self.loops[op] if spaces or any(phi in members for phi in loop.label.phis)]
         if "shared" in spaces:
-            sides = self.contract.block or [self.launch.atom(("block", axis)) for axis in range(3)]
-            amount = math.prod(sides, start=amount)
+            for axis in range(3):
+                amount *= (
+                    self.contract.block[axis] if self.contract.block else self.launch.atom(("block", axis))
+                )
         for loop in loops:
             if not (counter := loop.counter):
                 raise _Unbounded

@@ -1,6 +1,6 @@
-"""Flattens a short loop's branches into selects and predicated loads, which ptxas can overlap across iterations.
+"""Flattens a short loop's branches into selects and predicated loads, which ptxas can overlap.
 
-It comes after narrowing. An operation may then overflow where it would not have run, but nothing uses that result.
+It comes after narrowing. An operation may then overflow where it would not have run, but that goes unused.
 """
 
 from __future__ import annotations

@@ -18,8 +18,9 @@ from hatch_kernels.compiler.passes.range_analysis import Ranges, both
 
 def is_conversion(node: Node) -> bool:
     """Whether it makes a 64-bit integer of a float."""
-    is_convert = isinstance(node, Op) and node.opcode is ops.CONVERT
-    return is_convert and node.args[0].type.is_float and node.type.is_integer and node.type.bits == 64
+    if not isinstance(node, Op) or node.opcode is not ops.CONVERT:
+        return False
+    return node.args[0].type.is_float and node.type.is_integer and node.type.bits == 64
 
 
 def saturate_conversions(function: Body, ranges: Ranges) -> bool:

@@ -157,16 +157,16 @@ class _SpinLoop:
     def _earlier(
         self, label: Label, path: tuple[Value, ...], excluded: _Orders
     ) -> list[tuple[tuple[Value, ...], _Orders]]:
-        """The values before each way to the label, in a fixed order so that every build stops at the same paths.
+        """The values on each way to the label, in a fixed order so that every build stops at the same paths.
 
         No path skips both `if x <= y` and `if y <= x`, as a merge of two sorted lists has them.
         """
-        found = {}
+        found = []
         for given, more in zip(self.arrivals[label], self.excluded[label], strict=True):
             orders = excluded | more if self.is_innermost else excluded
             if not any(all((a, b, order) in orders for order in (-1, 0, 1)) for a, b, _ in more):
-                found[tuple(given.get(value, value) for value in path), orders] = None
-        return list(found)
+                found.append((tuple(given.get(value, value) for value in path), orders))
+        return list(dict.fromkeys(found))
 
     def _steps(self, phi: Phi, value: Value) -> bool:
         """Whether the value is computed from the phi by a step that cannot leave it as it was for ever."""

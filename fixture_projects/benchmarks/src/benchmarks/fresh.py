@@ -1,4 +1,4 @@
-"""GPU time of kernels that the optimiser was not tuned on, against nvcc -O3's, whose results they must match."""
+"""GPU time of kernels that the optimiser was not tuned on, against nvcc -O3's."""
 
 import cupy as cp
 import numpy as np
