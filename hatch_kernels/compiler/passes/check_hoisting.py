@@ -31,6 +31,7 @@ from hatch_kernels.compiler.ir.types import BOOL
 from hatch_kernels.compiler.passes.check_elimination import CheckAnalysis
 from hatch_kernels.compiler.passes.launch_conditions import LaunchConditions, joined, mentions, number
 from hatch_kernels.compiler.passes.loop_analysis import can_leave
+from hatch_kernels.compiler.passes.pointer_analysis import is_argument_field
 from hatch_kernels.compiler.passes.polynomials import Polynomial
 from hatch_kernels.language.intrinsics.table import Effect
 
@@ -182,8 +183,9 @@ class _Hoister:
             return True
         if not isinstance(value, Op) or value.opcode is ops.STATE:
             return False
-        reads_argument = value.opcode is ops.LOAD and getattr(value.args[0], "info", None) is not None
-        return (value.effects is Effect.PURE or reads_argument) and all(map(self.is_invariant, value.args))
+        return is_argument_field(value) or (
+            value.effects is Effect.PURE and all(map(self.is_invariant, value.args))
+        )
 
 
 def _union(controls: Iterable[_Control]) -> _Control:

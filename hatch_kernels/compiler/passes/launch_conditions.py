@@ -11,7 +11,7 @@ from hatch_kernels.compiler.ir.builder import bounds_of
 from hatch_kernels.compiler.ir.structs import field_at
 from hatch_kernels.compiler.ir.tree import Const, Op, Value
 from hatch_kernels.compiler.ir.types import BOOL, I64
-from hatch_kernels.compiler.passes.pointer_analysis import offsets_of, space_of
+from hatch_kernels.compiler.passes.pointer_analysis import is_argument_field, offsets_of
 from hatch_kernels.compiler.passes.polynomials import Polynomial
 from hatch_kernels.manifest import Parameter, Slot, Term
 
@@ -94,9 +94,7 @@ class LaunchConditions:
             slot: Slot = op.info
             return (slot.part, slot.parameter, *[slot.axis] * (slot.part != "value"))
         pointer, offsets = offsets_of(op.args[0])
-        if not isinstance(pointer, Op) or space_of(pointer) != "value":
-            return None
-        if not all(isinstance(each.args[1], Const) for each in offsets):
+        if not is_argument_field(op) or not isinstance(pointer, Op):
             return None
         offset = sum(each.args[1].low * each.info for each in offsets)
         path = field_at(self.parameters[pointer.info.parameter].type, offset, op.type.name)

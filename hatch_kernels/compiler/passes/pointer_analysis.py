@@ -62,6 +62,18 @@ def offsets_of(pointer: Value) -> tuple[Value, list[Op]]:
     return pointer, offsets
 
 
+def is_argument_field(op: Op) -> bool:
+    """Whether it loads from a fixed place in a struct that is passed by value."""
+    if op.opcode is not ops.LOAD:
+        return False
+    root, offsets = offsets_of(op.args[0])
+    return (
+        isinstance(root, Op)
+        and space_of(root) == "value"
+        and all(isinstance(each.args[1], Const) for each in offsets)
+    )
+
+
 def space_of(root: Op) -> str:
     """The part of an argument or the space of a storage that it is, or else its op."""
     if root.opcode is ops.ARGUMENT:

@@ -12,6 +12,7 @@ from hatch_kernels.compiler.ir import ops
 from hatch_kernels.compiler.ir.tree import Body, Const, Counter, Loop, Op, Result, Value, flows, walk
 from hatch_kernels.compiler.ir.types import I32
 from hatch_kernels.compiler.passes.launch_conditions import SMALL
+from hatch_kernels.compiler.passes.pointer_analysis import is_argument_field
 
 _LARGEST_FACTOR = 2**24  # a larger constant multiplies a hash
 
@@ -56,6 +57,9 @@ class Sizes:
         users = [*self.compared(), *(op for op in self.operations if op.opcode in ops.DIVISIONS)]
         roots = [*self.indices, *(op for op in users if data.isdisjoint(op.args))]
         roots += [op.args[0] for op in self.operations if op.opcode is ops.CONVERT and op.type.is_float]
+        roots += [
+            op for op in self.operations if op.opcode is ops.ARGUMENT and op.info.part in ("extent", "stride")
+        ]
         return self.behind(roots, lambda value: () if value in data else self.inputs.get(value, ())) - data
 
     def of_indices(self) -> set[Value]:
@@ -84,8 +88,10 @@ class Sizes:
             return value.type.is_integer and abs(value.value) > SMALL
         if not isinstance(value, Op | Result) or I32.holds(value.low, value.high):
             return False
-        if isinstance(value, Result) or value.opcode not in ops.ANALYSED:
+        if isinstance(value, Result):
             return True
+        if value.opcode not in ops.ANALYSED:
+            return not is_argument_field(value)
         if value.opcode is ops.SHL and value.type.is_u64:  # a user who asks for a u64 means to fill it
             return True
         factors = value.args if value.opcode is ops.MUL else ()

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 from hatch_kernels.compiler.ir import ops
 from hatch_kernels.compiler.ir.builder import bounds_of, is_const
+from hatch_kernels.compiler.ir.cloning import Cloner
 from hatch_kernels.compiler.ir.tree import Body, Const, Loop, Op, Value, walk
 from hatch_kernels.compiler.ir.types import BOOL, I32
 from hatch_kernels.compiler.passes import intervals
 from hatch_kernels.compiler.passes.launch_conditions import SMALL, LaunchConditions
 from hatch_kernels.compiler.passes.patterns import original
+from hatch_kernels.compiler.passes.pointer_analysis import is_argument_field
 from hatch_kernels.compiler.passes.size_analysis import Sizes
+from hatch_kernels.manifest import Term
 
 _DERIVED = (ops.COPY, ops.CONVERT, ops.SELECT, ops.ADD, ops.SUB, ops.SHR, *ops.DIVISIONS)
 
 
 def assume_small_inputs(body: Body, launch: LaunchConditions) -> set[Value]:
     """Return the sums that are sizes in their own right, such as an output's width that divides an index."""
+    _load_fields_once(body, launch)
     analysis = Sizes(body)
     sizes, least = analysis.of_sizes(), _least_values(analysis)
     shifts = [
@@ -40,6 +44,21 @@ def assume_small_inputs(body: Body, launch: LaunchConditions) -> set[Value]:
     return {op for op in least if isinstance(op, Op) and op.opcode in (ops.ADD, ops.SUB) and launch.term(op)}
 
 
+def _load_fields_once(body: Body, launch: LaunchConditions) -> None:
+    """Load each integer field of a struct argument once, so that what is known of it serves every use."""
+    arguments = [op for op in body if isinstance(op, Op) and op.opcode is ops.ARGUMENT]
+    loads: dict[Term, Value] = {}
+    top: Body = []
+    for op in list(walk(body)):
+        if isinstance(op, Op) and is_argument_field(op) and (term := launch.unwrapped(op)):
+            if term not in loads:
+                loads[term] = Cloner().recompute(op, top, lambda value: value in arguments)
+            op.opcode, op.args = ops.COPY, (loads[term],)
+    if top:
+        end = body.index(arguments[-1]) + 1
+        body[:end] = [*arguments, *top, *(node for node in body[:end] if node not in arguments)]
+
+
 def _least_values(analysis: Sizes) -> dict[Value, int]:
     """Divisors and steps are positive. So, or else 0, is an argument that a count or an index stays below."""
     limits = [
@@ -48,7 +67,9 @@ def _least_values(analysis: Sizes) -> dict[Value, int]:
     for test in analysis.compared():
         index, limit = test.args
         limits += [limit] if test.info in ("<", ">=") and index.low >= 0 and index.low < index.high else []
-    least = {each: 0 for each in map(original, limits) if getattr(each, "opcode", None) is ops.ARGUMENT}
+    least = {
+        each: 0 for each in map(original, limits) if getattr(each, "opcode", None) in (ops.ARGUMENT, ops.LOAD)
+    }
     divisors = [_unless_zero(op.args[1]) for op in analysis.operations if op.opcode in ops.DIVISIONS]
     return least | {
         original(each): 1 for each in (*divisors, *(counter.step for counter in analysis.counters))

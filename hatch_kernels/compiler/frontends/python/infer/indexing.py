@@ -165,7 +165,11 @@ def _slice(cx: Context, part: Slice, extent: Value) -> tuple[Value, Value, Value
         return build.bounded(clamp(value, low, high), low.low, high.high)
 
     start, stop = bound(part.start, low, high), bound(part.stop, high, low)
-    length = build.bounded(range_length(cx, Range(start, stop, step)), 0, extent.high)
+    if is_const(step, 1):
+        length = build.select(build.compare("<", start, stop), build.sub(stop, start), 0)
+    else:
+        length = range_length(cx, Range(start, stop, step))
+    length = build.bounded(length, 0, extent.high)
     # An empty slice may start outside the array, where no pointer should go.
     return start if is_const(rising, 1) else clamp(start, 0, extent), length, step
 
