@@ -1,7 +1,11 @@
 """Builds a kernel source into an imported package, and runs its kernels on NumPy data."""
 
+import collections
+import contextlib
+import ctypes
 import importlib
 import itertools
+import mmap
 import os
 import re
 import sys
@@ -11,6 +15,7 @@ from unittest import mock
 
 import numpy as np
 
+from hatch_kernels.compiler.frontends.python.infer.context import Context
 from hatch_kernels.compiler.pipeline import compile_source
 from hatch_kernels.compiler.records import Options, Source
 from hatch_kernels.compiler.targets.gpu import nvvm
@@ -54,6 +59,18 @@ def compile_for_gpu(path, compiler, **options):
         return compile_file(path, "90", backend="nvvm", **options)
 
 
+@contextlib.contextmanager
+def with_a_gpu_s_checks():
+    """The CPU target then obeys `checks = false` and reports no index, so the passes treat it as a GPU."""
+    real = Context.guard
+
+    def guard(cx, condition, kind, message, *details, **keywords):
+        real(cx, condition, kind, message, **keywords)
+
+    with mock.patch.multiple(Context, checks=property(lambda cx: cx.signature.checks), guard=guard):
+        yield
+
+
 def write_source(project, text, name="k.py", header=HEADER):
     path = project / "kernels" / name
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -81,6 +98,19 @@ def install(artifact, folder):
         sys.path.remove(str(folder))
 
 
+def fenced(array, at_end):
+    """A copy that touches a page which cannot be read, so that a stray access ends the process."""
+    pages = array.nbytes // mmap.PAGESIZE + 3
+    memory = np.frombuffer(mmap.mmap(-1, pages * mmap.PAGESIZE), "u1")
+    for page in (0, pages - 1):
+        place = ctypes.c_void_p(memory.ctypes.data + page * mmap.PAGESIZE)
+        assert ctypes.CDLL(None).mprotect(place, mmap.PAGESIZE, 0) == 0
+    start = (pages - 1) * mmap.PAGESIZE - array.nbytes if at_end else mmap.PAGESIZE
+    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
 class Runner:
     """Launches a module's kernels on the CPU target or on GPU 0, changing NumPy arrays in place."""
 
@@ -96,13 +126,17 @@ class Runner:
         )
         launcher = launcher if shape is None else launcher[shape]
         if self.device == "cpu":
-            return launcher(*args, **keywords)
+            return self._launch(launcher, args, keywords)
         copies = {}
-        launcher(*(self._to_gpu(a, copies) if isinstance(a, np.ndarray) else a for a in args), **keywords)
+        args = [self._to_gpu(a, copies) if isinstance(a, np.ndarray) else a for a in args]
+        self._launch(launcher, args, keywords)
         self.package.synchronize()
         for owner, buffer in copies.values():
             if owner.flags.writeable:
                 owner[...] = buffer.numpy()
+
+    def _launch(self, launcher, args, keywords):
+        return launcher(*args, **keywords)
 
     def _to_gpu(self, array, copies):
         """A view of the array's whole owner, so that strides and overlaps carry over."""
@@ -111,6 +145,26 @@ class Runner:
             copies[id(owner)] = owner, self.package.Buffer.from_host(owner, device=self.device)
         buffer = copies[id(owner)][1]
         return buffer if owner is array else _View(array, owner, buffer)
+
+
+class BodyRunner(Runner):
+    """Keeps the last launch's `body`, and counts them all in `bodies`. A `general` one needs its own package."""
+
+    def __init__(self, module, device, general=False):
+        super().__init__(module, device)
+        self.setting = {"HATCH_KERNELS_BODY": "general" * general}
+        self.body, self.bodies = None, collections.Counter()
+
+    def _launch(self, launcher, args, keywords):
+        with mock.patch.dict(os.environ, self.setting):
+            self.body = launcher.prepare(*args, **keywords).body
+            self.bodies[self.body] += 1
+            return launcher(*args, **keywords)
+
+
+def both_bodies(artifact, folder, device):
+    """A runner for the body that the launcher picks, and one for the general body."""
+    return [BodyRunner(install(artifact, folder), device, general) for general in (False, True)]
 
 
 class _View:

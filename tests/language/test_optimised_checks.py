@@ -1,8 +1,6 @@
 """The optimiser loses no check and invents none: random kernels against the same ones, plainly checked."""
 
 import collections
-import ctypes
-import mmap
 import os
 import pickle
 import random
@@ -18,25 +16,12 @@ import pytest
 from hatch_kernels.compiler.frontends.python import entries
 from hatch_kernels.compiler.ir import ops, tree
 from tests.language.conftest import compile_for
-from tests.language.harness import Runner, install, write_source
+from tests.language.harness import Runner, fenced, install, write_source
 from tests.language.random_loops import THREADS, Writer
 from tests.language.random_widths import WidthWriter
 
 KERNELS, INPUTS = 30, 60
 SEEDS = range(int(os.environ.get("RANDOM_LOOP_SEEDS", "5")))
-
-
-def fenced(array, at_end):
-    """A copy that touches a page which cannot be read, so that a stray access ends the process."""
-    pages = array.nbytes // mmap.PAGESIZE + 3
-    memory = np.frombuffer(mmap.mmap(-1, pages * mmap.PAGESIZE), "u1")
-    for page in (0, pages - 1):
-        place = ctypes.c_void_p(memory.ctypes.data + page * mmap.PAGESIZE)
-        assert ctypes.CDLL(None).mprotect(place, mmap.PAGESIZE, 0) == 0
-    start = (pages - 1) * mmap.PAGESIZE - array.nbytes if at_end else mmap.PAGESIZE
-    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
-    copy[...] = array
-    return copy
 
 
 def outcome(run, name, arrays, scalars, at_end=True):

@@ -6,11 +6,10 @@ import re
 
 import pytest
 
-from tests.language.harness import HEADER
+from tests.language.harness import HEADER, fenced
 from tests.language.python_model import Model, Wraps
 from tests.language.random_loops import THREADS
 from tests.language.random_views import HELPERS, ViewWriter
-from tests.language.test_optimised_checks import fenced
 
 KERNELS, INPUTS = 20, 20
 
