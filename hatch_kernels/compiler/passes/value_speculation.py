@@ -153,6 +153,8 @@ class _Speculator:
         end = _last_use(seeds, rest)
         copied, after = rest[:end], rest[end:]
         nodes = dict.fromkeys(walk(copied))
+        # The test narrows a conversion, so one that stays outside the copy is left for a later test.
+        seeds = [seed for seed in seeds if seed in nodes or not is_conversion(seed)]
         gains = [op for op in self.savings if op in nodes and not self.derived[op].seeds.isdisjoint(seeds)]
         saved = sum(
             self.savings[op] * _LOOP_WEIGHT ** (self.depths[op] > self.depths[seeds[0]]) for op in gains
