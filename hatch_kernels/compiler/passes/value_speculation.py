@@ -29,6 +29,7 @@ from hatch_kernels.compiler.ir.tree import (
 from hatch_kernels.compiler.ir.types import I32
 from hatch_kernels.compiler.passes.launch_conditions import SMALL
 from hatch_kernels.compiler.passes.loop_analysis import (
+    can_leave,
     is_movable,
     is_unique,
     likely_bodies,
@@ -164,7 +165,10 @@ class _Speculator:
         outside = [node for node in walk(self.function) if node not in nodes]
         used = {value for node in outside for value in read_by(node)}
         live = [value for node in nodes for value in made_by(node) if value in used]
-        if live and not after:
+        # A jump out of the copy would pass by the phis that bring its values to what follows.
+        near = set(walk(after))
+        far = {value for node in outside if node not in near for value in read_by(node)}
+        if not far.isdisjoint(live) and (not after or can_leave(copied, Label())):
             return
 
         cloner = Cloner()
