@@ -94,3 +94,12 @@ def test_work_that_emits_nothing_counts_towards_the_limit(tmp_path, monkeypatch,
     monkeypatch.setattr("hatch_kernels.compiler.frontends.python.infer.context.MAX_OPERATIONS", 10_000)
     with pytest.raises(BuildError, match="passes 10,000 operations"):
         compile_file(write_source(tmp_path, source(*lines)), "cpu")
+
+
+@pytest.mark.parametrize("step", ["i = (i + n) // 3", "i = (i + j) >> 1; j = (i + j) // 3"])
+def test_rounds_of_divisions_leave_conditions_that_a_launch_can_test(build, step):
+    run = build(source("i, j = cuda.grid(1), n", *[step] * 80, "a[i * m + j] = 1"))
+    names, a = {"i": 0, "j": 90, "n": 90}, np.zeros(200, "i8")
+    exec(f"{step}\n" * 80, names)
+    run("k", (1, 1), a, 90, 2)
+    assert a.nonzero()[0].tolist() == [names["i"] * 2 + names["j"]]

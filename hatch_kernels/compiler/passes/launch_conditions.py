@@ -41,6 +41,10 @@ def mentions(term: Term, operator: str) -> bool:
     )
 
 
+def is_short(term: Term) -> bool:
+    return _size(term) <= _MAX_TERM
+
+
 class LaunchConditions:
     """A value is launch-invariant if it has a term: the host can then compute it, in exact integers."""
 

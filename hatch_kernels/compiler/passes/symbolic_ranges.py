@@ -15,7 +15,7 @@ from hatch_kernels.compiler.ir import ops
 from hatch_kernels.compiler.ir.tree import Body, Const, Counter, Label, Node, Op, Value
 from hatch_kernels.compiler.ir.types import I32
 from hatch_kernels.compiler.passes.intervals import NEGATED, meet
-from hatch_kernels.compiler.passes.launch_conditions import SMALL, LaunchConditions
+from hatch_kernels.compiler.passes.launch_conditions import SMALL, LaunchConditions, is_short
 from hatch_kernels.compiler.passes.patterns import as_index_test, original
 from hatch_kernels.compiler.passes.polynomials import Interval, Polynomial
 from hatch_kernels.compiler.passes.range_analysis import Known, Ranges, both
@@ -170,7 +170,9 @@ class SymbolicRanges(Ranges):
             return form
         if form.constant is not None and divisor[0] == "number":
             return Polynomial.of(form.constant // divisor[1] + 1)
-        return self.launch.atom(("//", self.launch.sum_of(form), divisor)) + 1
+        quotient = ("//", self.launch.sum_of(form), divisor)
+        # Rounds of sums and quotients would double its length each time. The dividend is a bound too.
+        return self.launch.atom(quotient) + 1 if is_short(quotient) else form
 
     def _merged(self, label: Label) -> None:
         super()._merged(label)
