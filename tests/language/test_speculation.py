@@ -42,3 +42,22 @@ def test_a_value_can_leave_a_helper_by_an_early_return(build, target):
         out, total = np.zeros(3, "i8"), i % 3 + i % 5 + i % 7 + i // 9
         run("k", (1, 1), np.array([i], "f4"), out)
         assert out.tolist() == [total, *([0, 0] if total == 5 else rest)]
+
+
+def test_a_tuple_is_not_read_at_an_index_that_its_iteration_skips(build, target):
+    text = """
+        WEIGHTS = 3, 1, 4, 1, 5, 9
+
+        @kernel
+        def k(keys: Array[i64], a: Array[i64], out: Array[i64]) -> None:
+            total = 0
+            for k in range(len(keys)):
+                j = keys[k]
+                if j < 0 or j > 5:
+                    continue
+                total += WEIGHTS[j] * a[j]
+            out[0] = total
+    """
+    out = np.zeros(1, "i8")
+    build(text, target)("k", (1, 1), np.array([2, 2**50, 5, -(2**50)] * 9), np.arange(6), out)
+    assert out[0] == 9 * (4 * 2 + 9 * 5)

@@ -68,6 +68,8 @@ class _Flattener(Cloner):
         build, op = self.build, self.op(original)
         if op.opcode in ops.DIVISIONS and not isinstance(op.args[1], Const):
             op.args = op.args[0], build.select(runs, op.args[1], 1)
+        if op.opcode is ops.PICK:  # it may read a table
+            op.args = build.select(runs, op.args[0], 0), *op.args[1:]
         if op.opcode is not ops.LOAD or runs is TRUE:
             build.body.append(op)
             return
