@@ -61,3 +61,30 @@ def test_a_tuple_is_not_read_at_an_index_that_its_iteration_skips(build, target)
     out = np.zeros(1, "i8")
     build(text, target)("k", (1, 1), np.array([2, 2**50, 5, -(2**50)] * 9), np.arange(6), out)
     assert out[0] == 9 * (4 * 2 + 9 * 5)
+
+
+def test_a_pointer_is_not_read_past_the_iteration_that_fails(build):
+    text = """
+        @kernel
+        def k(a: Array[i64], keys: Pointer[i64], n: int) -> None:
+            a[0] = sum(a[keys[n - k]] for k in range(n, 0, -1))
+    """
+    with pytest.raises(IndexError, match="index 3, length 3"):
+        build(text)("k", (1, 1), np.arange(3), fenced(np.arange(1, 4), at_end=True), 10_000)
+
+
+def test_an_unchecked_index_never_comes_from_a_skipped_iteration(build, target):
+    text = """
+        @kernel(checks=False)
+        def k(x: Array[f32], a: Array[i64], out: Array[i64]) -> None:
+            total, depth = 0, 0
+            for each in x:
+                depth += int(each) % 3 - 1
+                total += a[depth]
+            out[0] = total
+    """
+    with with_a_gpu_s_checks():
+        run = build(text, target)
+    a, out = np.array([5, 7]), np.zeros(1, "i8")
+    run("k", (1, 1), np.array([2**31, 0] * 20, "f4"), fenced(a, at_end=False) if target == "cpu" else a, out)
+    assert out[0] == 20 * 12

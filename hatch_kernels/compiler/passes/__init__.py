@@ -90,7 +90,9 @@ def _optimise_fast(function: Function, parameters: tuple[Parameter, ...], contra
             ranges = SymbolicRanges(body, launch)
         slow_paths = speculate_values(body, ranges)
     remove_dead_code(body)
-    deferred = defer_checks(body, slow_paths) if can_copy and not os.environ.get("NODEFER") else []
+    deferred = (
+        defer_checks(function, parameters, slow_paths) if can_copy and not os.environ.get("NODEFER") else []
+    )
     hint_unrolling(body)
     cap_unrolling(body, Origins(body))
     reduce_strength(body)

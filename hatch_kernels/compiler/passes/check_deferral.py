@@ -6,19 +6,25 @@ original loop runs from the start.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+from hatch_kernels.compiler.ir import ops
 from hatch_kernels.compiler.ir.builder import FALSE, TRUE, Builder
 from hatch_kernels.compiler.ir.cloning import Cloner, like
 from hatch_kernels.compiler.ir.tree import (
     Body,
+    Function,
     Guard,
     Guards,
     If,
     Jump,
     Label,
     Loop,
+    Op,
     Phi,
     Region,
     bodies_of,
+    has_effect,
     walk,
 )
 from hatch_kernels.compiler.ir.types import BOOL
@@ -27,14 +33,21 @@ from hatch_kernels.compiler.passes.loop_analysis import (
     is_plain,
     likely_nodes,
 )
+from hatch_kernels.compiler.passes.pointer_analysis import Origins
 from hatch_kernels.compiler.passes.unrolling import rarely_run
+from hatch_kernels.language.intrinsics.table import Effect
+from hatch_kernels.manifest import Parameter, Pointer
 
 MAX_NODES = 100  # a longer iteration gains nothing from being unrolled
 
 
-def defer_checks(body: Body, slow_paths: set[If]) -> list[Loop]:
+def defer_checks(function: Function, parameters: Sequence[Parameter], slow_paths: set[If]) -> list[Loop]:
     """Return the loops that changed. `slow_paths` are branches whose two arms do the same."""
+    body = function.body
     loops = [node for node in likely_nodes(body) if isinstance(node, Loop) and _can_defer(node, slow_paths)]
+    # After a skipped iteration the variables are wrong, so only a check keeps a load within its array.
+    origins = Origins(body)
+    loops = [loop for loop in loops if function.is_checked and _reads_only_arrays(loop, origins, parameters)]
     for loop in loops:
         _defer(loop, slow_paths)
     return loops
@@ -45,6 +58,19 @@ def _can_defer(loop: Loop, slow_paths: set[If]) -> bool:
         return False
     nodes = list(likely_nodes(loop.body))
     return len(nodes) <= MAX_NODES and any(isinstance(n, Guard | Guards) or n in slow_paths for n in nodes)
+
+
+def _reads_only_arrays(loop: Loop, origins: Origins, parameters: Sequence[Parameter]) -> bool:
+    reads = (op for op in walk(loop.body) if isinstance(op, Op) and has_effect(op, Effect.READS))
+    return all(
+        op.opcode is not ops.CALL
+        and all(
+            root.opcode is ops.STORAGE
+            or (root.opcode is ops.ARGUMENT and not isinstance(parameters[root.info.parameter].type, Pointer))
+            for root in origins.roots(op.args[0])
+        )
+        for op in reads
+    )
 
 
 def _defer(loop: Loop, slow_paths: set[If]) -> None:
