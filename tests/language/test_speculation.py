@@ -88,3 +88,16 @@ def test_an_unchecked_index_never_comes_from_a_skipped_iteration(build, target):
     a, out = np.array([5, 7]), np.zeros(1, "i8")
     run("k", (1, 1), np.array([2**31, 0] * 20, "f4"), fenced(a, at_end=False) if target == "cpu" else a, out)
     assert out[0] == 20 * 12
+
+
+def test_a_loop_to_a_corrupt_length_fails_without_running_to_its_end(build):
+    text = """
+        @kernel
+        def k(a: Array[i64]) -> None:
+            total = 0
+            for k in range(a[0]):
+                total += a[k * k ^ total]
+            a[1] = total
+    """
+    with pytest.raises(IndexError):
+        build(text)("k", (1, 1), np.array([2**60, 1, 2]))

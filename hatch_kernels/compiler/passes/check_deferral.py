@@ -9,10 +9,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from hatch_kernels.compiler.ir import ops
-from hatch_kernels.compiler.ir.builder import FALSE, TRUE, Builder
+from hatch_kernels.compiler.ir.builder import FALSE, Builder
 from hatch_kernels.compiler.ir.cloning import Cloner, like
 from hatch_kernels.compiler.ir.tree import (
     Body,
+    Counter,
     Function,
     Guard,
     Guards,
@@ -23,15 +24,17 @@ from hatch_kernels.compiler.ir.tree import (
     Op,
     Phi,
     Region,
+    Value,
     bodies_of,
     has_effect,
     walk,
 )
-from hatch_kernels.compiler.ir.types import BOOL
+from hatch_kernels.compiler.ir.types import BOOL, I32
 from hatch_kernels.compiler.passes.loop_analysis import (
     has_side_effects,
     is_plain,
     likely_nodes,
+    loops_in,
 )
 from hatch_kernels.compiler.passes.pointer_analysis import Origins
 from hatch_kernels.compiler.passes.unrolling import rarely_run
@@ -48,8 +51,9 @@ def defer_checks(function: Function, parameters: Sequence[Parameter], slow_paths
     # After a skipped iteration the variables are wrong, so only a check keeps a load within its array.
     origins = Origins(body)
     loops = [loop for loop in loops if function.is_checked and _reads_only_arrays(loop, origins, parameters)]
-    for loop in loops:
-        _defer(loop, slow_paths)
+    for around, loop in loops_in(body):
+        if loop in loops:
+            around[-1:-1] = _defer(loop, slow_paths)
     return loops
 
 
@@ -73,12 +77,25 @@ def _reads_only_arrays(loop: Loop, origins: Origins, parameters: Sequence[Parame
     )
 
 
-def _defer(loop: Loop, slow_paths: set[If]) -> None:
+def _limit(counter: Counter) -> tuple[Body, Value]:
+    """Skip a range past 32 bits. It may be the very fault that a check would find, and it would never end."""
+    build, ends = Builder(), (counter.start, counter.stop)
+    fits = build.all(
+        *(build.compare(">=", end, I32.low) for end in ends),
+        *(build.compare("<=", end, I32.high) for end in ends),
+    )
+    counter.stop = build.select(fits, counter.stop, counter.start)
+    return build.body, fits
+
+
+def _defer(loop: Loop, slow_paths: set[If]) -> Body:
+    """Return what must come before the loop."""
     assert loop.counter
     label, original = loop.label, rarely_run(Cloner().body([loop]))
     unchanged, passed = list(label.phis), Phi(BOOL, label)
     label.phis.append(passed)
-    loop.initial.append(TRUE)
+    before, is_short = _limit(loop.counter)
+    loop.initial.append(is_short)
     latch = Label()  # with several jumps back, LLVM would see nested loops
     latch.phis = [like(phi, latch) for phi in label.phis]
     for node in walk(loop.body):
@@ -105,3 +122,4 @@ def _defer(loop: Loop, slow_paths: set[If]) -> None:
     loop.unroll = 4 if len(list(walk(loop.body))) <= MAX_NODES // 2 else 2
     loop.body = [Region(latch, loop.body), Jump(label, [*latch.phis])]
     loop.counter.done = [If(passed, loop.counter.done, original, likely=True)]
+    return before
