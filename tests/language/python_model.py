@@ -1,16 +1,36 @@
-"""Runs the text of an integer kernel as plain Python, one thread after another."""
+"""Runs the text of a kernel as plain Python: each thread in turn, from one barrier to the next."""
 
 import ast
+import collections
+import functools
+import inspect
+import itertools
+import math
 import traceback
 from types import SimpleNamespace
 
 import numpy as np
 
 _FILE = "<kernel>"
+_MAX_RANGE, _MAX_STEPS = 1000, 30_000
+
+Axes = collections.namedtuple("Axes", "x y z", defaults=(1, 1))
 
 
-class Wraps(Exception):
-    """A result needs more than 64 bits, so Python's answer is not the kernel's."""
+class Unmodelled(Exception):
+    """A result needs more than 64 bits, so Python's answer is not the kernel's. Or it would take too long."""
+
+
+def _wrapped(number, bits):
+    return (number + 2 ** (bits - 1)) % 2**bits - 2 ** (bits - 1)
+
+
+def _whole(number, rounding=int, bits=64):
+    """A float saturates, and NaN gives 0."""
+    if isinstance(number, int):
+        return _wrapped(number, bits)
+    limit = 2 ** (bits - 1)
+    return 0 if math.isnan(number) else rounding(min(max(float(number), -limit), limit - 1))
 
 
 class _Array:
@@ -27,10 +47,14 @@ class _Array:
 
     def __getitem__(self, key):
         part = self.data[self._checked(key)]
-        return _Array(part, self.wraparound) if part.ndim else int(part)
+        if part.ndim:
+            return _Array(part, self.wraparound)
+        if isinstance(self.data, np.memmap):  # it is too large to fill, so only what should be read is not 0
+            part = self.data[key] = part or 1 + key % 251
+        return part if self.data.dtype.kind == "f" else int(part)
 
     def __setitem__(self, key, value):
-        self.data[self._checked(key)] = value
+        self.data[self._checked(key)] = _whole(value, bits=8 * self.data.itemsize)
 
     def __len__(self):
         return len(self.data)
@@ -40,16 +64,34 @@ class _Array:
         return _Array(self.data.T, self.wraparound)
 
 
-def _fitting(number):
-    if abs(number) >= 2**62:
-        raise Wraps
-    return number
+def _range(*bounds):
+    if range(*bounds)[_MAX_RANGE:]:
+        raise Unmodelled
+    return range(*bounds)
+
+
+def _called(name, node):
+    return ast.copy_location(ast.Call(ast.Name(name, ast.Load()), [node], []), node)
 
 
 class _Watcher(ast.NodeTransformer):
     def visit_BinOp(self, node):
-        call = ast.Call(ast.Name("_fitting", ast.Load()), [self.generic_visit(node)], [])
-        return ast.copy_location(call, node)
+        self.generic_visit(node)
+        if isinstance(node.op, ast.LShift | ast.RShift):
+            node.right = _called("_count", node.right)
+        return _called("_fitting", node)
+
+    def visit_AugAssign(self, node):
+        current = ast.parse(ast.unparse(node.target), mode="eval").body
+        for inner in ast.walk(current):
+            ast.copy_location(inner, node)
+        value = ast.copy_location(ast.BinOp(current, node.op, node.value), node)
+        return self.visit(ast.copy_location(ast.Assign([node.target], value), node))
+
+    def visit_Expr(self, node):
+        if ast.unparse(node) == "cuda.syncthreads()":
+            return ast.copy_location(ast.Expr(ast.Yield()), node)
+        return self.generic_visit(node)
 
     def visit_arg(self, node):
         return ast.copy_location(ast.arg(node.arg), node)
@@ -57,24 +99,68 @@ class _Watcher(ast.NodeTransformer):
 
 class Model:
     def __init__(self, text):
-        self.cuda = SimpleNamespace(local=SimpleNamespace(array=self._local))
-        self.names = {"cuda": self.cuda, "_fitting": _fitting, "i64": int, "f64": float}
-        self.names["i8"] = lambda number: (number + 128) % 256 - 128
-        self.names["kernel"] = lambda wraparound: lambda function: (function, wraparound)
+        cuda = self.cuda = SimpleNamespace(local=SimpleNamespace(array=self._local), grid=self._place)
+        cuda.shared = SimpleNamespace(array=self._shared)
+        cuda.gridsize = lambda _: cuda.gridDim.x * cuda.blockDim.x
+        roundings = {name: functools.partial(_whole, rounding=getattr(math, name)) for name in ("floor", "ceil")}
+        self.names = {
+            **{f"i{bits}": functools.partial(_whole, bits=bits) for bits in (8, 32, 64)},
+            "cuda": cuda,
+            "math": SimpleNamespace(**roundings),
+            "int": _whole,
+            "f64": float,
+            "range": _range,
+            "struct": lambda _: SimpleNamespace,
+            "kernel": lambda wraparound=False, **_: lambda function: (function, wraparound),
+            "_fitting": self._fitting,
+            "_count": lambda count: count if 0 <= count < 64 else 64,
+        }
         exec(compile(ast.fix_missing_locations(_Watcher().visit(ast.parse(text))), _FILE, "exec"), self.names)
 
-    def _local(self, length, _):
-        return _Array(np.zeros(length, "i8"), self.wraparound)
+    def _fitting(self, number):
+        self.steps += 1
+        if self.steps > _MAX_STEPS or (isinstance(number, int) and abs(number) >= 2**62):
+            raise Unmodelled
+        return number
 
-    def failing_line(self, name, threads, arrays, scalars):
-        """Run one block, and give the line at which it fails, or None."""
+    def _local(self, length, kind):
+        return _Array(np.zeros(length, f"i{kind.keywords['bits'] // 8}"), self.wraparound)
+
+    def _shared(self, length, kind):
+        line = inspect.currentframe().f_back.f_lineno
+        return self.shared.setdefault(line, self._local(length, kind))
+
+    def _place(self, axes):
+        cuda = self.cuda
+        place = [a * b + c for a, b, c in zip(cuda.blockIdx, cuda.blockDim, cuda.threadIdx, strict=True)]
+        return place[0] if axes == 1 else place[:axes]
+
+    def failing_line(self, name, shape, *args):
+        """Run a grid of blocks, and give the line at which it fails, or None."""
         function, self.wraparound = self.names[name]
-        self.cuda.blockDim = SimpleNamespace(x=threads)
-        for thread in range(threads):
-            self.cuda.threadIdx = SimpleNamespace(x=thread)
-            try:
-                function(*(_Array(array, self.wraparound) for array in arrays), *scalars)
-            except (IndexError, ZeroDivisionError, ValueError, AssertionError) as error:
-                frames = traceback.extract_tb(error.__traceback__)
-                return [frame.lineno for frame in frames if frame.filename == _FILE][-1]
+        cuda, self.steps = self.cuda, 0
+        cuda.gridDim, cuda.blockDim = (Axes(*np.atleast_1d(sizes).tolist()) for sizes in shape)
+        args = [_Array(each, self.wraparound) if isinstance(each, np.ndarray) else each for each in args]
+
+        def thread():
+            yield from function(*args) or ()
+
+        try:
+            with np.errstate(all="ignore"):
+                for cuda.blockIdx in _places(cuda.gridDim):
+                    self._run_block({place: thread() for place in _places(cuda.blockDim)})
+        except (IndexError, ZeroDivisionError, ValueError, AssertionError) as error:
+            frames = traceback.extract_tb(error.__traceback__)
+            return [frame.lineno for frame in frames if frame.filename == _FILE][-1]
         return None
+
+    def _run_block(self, threads):
+        self.shared = {}
+        while threads:
+            for self.cuda.threadIdx, thread in list(threads.items()):
+                if next(thread, "ended"):
+                    del threads[self.cuda.threadIdx]
+
+
+def _places(sizes):
+    return [Axes(*place[::-1]) for place in itertools.product(*map(range, sizes[::-1]))]

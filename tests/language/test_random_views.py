@@ -7,7 +7,7 @@ import re
 import pytest
 
 from tests.language.harness import HEADER, fenced
-from tests.language.python_model import Model, Wraps
+from tests.language.python_model import Model, Unmodelled
 from tests.language.random_loops import THREADS
 from tests.language.random_views import HELPERS, ViewWriter
 
@@ -33,8 +33,8 @@ def test_a_kernel_does_what_python_does(build, seed):
             owners, views, scalars = writer.inputs()
             ours = [fenced(owner, iteration % 2) for owner in owners]
             try:
-                expected = model.failing_line(name, THREADS, views(*owners), scalars)
-            except Wraps:
+                expected = model.failing_line(name, (1, THREADS), *views(*owners), *scalars)
+            except Unmodelled:
                 continue
             assert failing_line(run, name, views(*ours), scalars) == expected, (texts[name], scalars)
             assert [a.tolist() for a in ours] == [a.tolist() for a in owners], (texts[name], scalars)
