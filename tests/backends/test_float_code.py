@@ -81,6 +81,21 @@ def test_an_extreme_is_one_instruction_where_nothing_can_tell(ptx, expression, i
     assert re.findall(r"\b(max|min)\.f32", ptx(f"out[0] = {expression}")) == instructions
 
 
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["out[0] = min(0.0, x)"],
+        ["out[0] = max(-0.0, x)"],
+        ["doubles[0] = min(0.0, d)"],
+        ["if x < 0: out[0] = x", "else: out[0] = 0"],
+        ["least = 0.0", "for k in range(4): least = min(least, data[k])", "out[0] = least"],
+        ["for k in range(2): out[k] = min(f32(k), data[k]) if k == 0 else 1"],
+    ],
+)
+def test_no_compiler_orders_zeros_that_python_takes_as_equal(ptx, lines):
+    assert not re.findall(r"\b(?:max|min)\.f\d+", ptx(*lines))
+
+
 def test_a_running_maximum_is_one_instruction(ptx):
     text = ptx("best = 0.0", "for item in data:", "    best = max(best, abs(item))", "out[0] = best")
     assert "max.f32" in text

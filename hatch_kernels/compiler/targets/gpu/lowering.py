@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -9,7 +10,7 @@ from collections.abc import Iterable
 from llvmlite import ir
 
 from hatch_kernels.compiler.ir import ops
-from hatch_kernels.compiler.ir.tree import Call, Function, Op, Storage
+from hatch_kernels.compiler.ir.tree import Call, Const, Function, Op, Storage
 from hatch_kernels.compiler.ir.types import BY_NAME, F32, I32, POINTER
 from hatch_kernels.compiler.targets import llvm_ir
 from hatch_kernels.compiler.targets.control_flow import lower_body
@@ -170,6 +171,8 @@ class GpuDialect(Dialect):
             return _hinted(builder, op, args[0], args[1:])
         if op.opcode is ops.CONVERT and op.args[0].type.is_float and op.type.is_integer:
             return _saturate(builder, op, args[0])
+        if op.opcode is ops.COMPARE and op.info in ("<", ">") and op.args[0].type.is_float:
+            return None if self.fast_math else _strict_order(builder, op, args)
         if op.opcode is not ops.ADVANCE:
             return None
         pointer = BYTE.as_pointer(_GLOBAL)
@@ -223,6 +226,21 @@ def _saturate(builder: ir.IRBuilder, op: Op, value: ir.Value) -> ir.Value:
     if (source.bits, op.type.bits) != (32, 32):
         result = builder.select(builder.fcmp_ordered("==", value, value), result, result.type(0))
     return builder.trunc(result, llvm_type(op.type))
+
+
+def _strict_order(builder: ir.IRBuilder, op: Op, args: list[ir.Value]) -> ir.Value | None:
+    """LLVM makes `x if x < 0 else 0.0` a `min`, which is wrong for -0.0. A copy hides that from it.
+
+    Any operand may turn out to be a constant, as when a loop is unrolled. ptxas removes the copy.
+    """
+    constants = {side: each.value for side, each in enumerate(op.args) if isinstance(each, Const)}
+    if any(constants.values()):
+        return None
+    side = next(iter(constants), 1)
+    code = Ptx(f"mov.{op.args[side].type} $0, $1;", Effect.PURE)
+    with builder.goto_entry_block() if constants else contextlib.nullcontext():  # branches can still merge
+        copy = _inline(builder, [args[side].type], [args[side]], code)
+    return builder.fcmp_ordered(op.info, *((args[0], copy) if side else (copy, args[1])))
 
 
 def _parameter_type(entry: Entry, slot: Slot) -> ir.Type:
