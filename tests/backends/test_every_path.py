@@ -31,14 +31,24 @@ def test_the_other_toolkit_s_libnvvm_takes_tensor_copies_and_clusters(target):
     assert {"multicast", "neighbours"} <= {s for image in artifact.module.images for s in image.symbols}
 
 
-def test_a_cubin_takes_instructions_newer_than_its_architecture_s_first_ptx(tmp_path):
+@pytest.mark.parametrize("backend", ["llvm", "nvvm"])
+def test_a_cubin_takes_instructions_newer_than_its_architecture_s_first_ptx(tmp_path, backend):
     text = "@kernel\ndef plain(): pass\n@kernel(min_sm=90)\ndef fenced(): cuda.fence_proxy_async()"
-    images = compile_file(write_source(tmp_path, text), "75 90").module.images
+    images = compile_file(write_source(tmp_path, text), "75 90", backend=backend).module.images
     assert {image.target: image.ptx_version for image in images if image.kind == "ptx"}["sm_90"] == "8.0"
     assert ("cubin", "sm_90", ("plain", "fenced")) in [(i.kind, i.target, i.symbols) for i in images]
 
 
-def test_libnvvm_changes_dialect_at_sm_100(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("targets", "is_modern"),
+    [
+        ("75 90 100 120", {"sm_75": False}),  # older PTX serves plain cubins
+        ("100 120", {"sm_100": True}),
+        ("75 100a 120", {"sm_75": False, "sm_100a": True}),
+        ("90a 100", {"sm_90a": False, "sm_100": True}),
+    ],
+)
+def test_libnvvm_changes_dialect_at_sm_100(tmp_path, monkeypatch, targets, is_modern):
     from hatch_kernels.compiler.targets.gpu import nvvm
 
     seen, real = {}, nvvm.compile_ir
@@ -49,12 +59,11 @@ def test_libnvvm_changes_dialect_at_sm_100(tmp_path, monkeypatch):
 
     monkeypatch.setattr(nvvm, "compile_ir", spy)
     path = write_source(tmp_path, "@kernel\ndef k(x: Array[f32]): x[0] = -x[1]")
-    artifact = compile_file(path, "75 90 100 120", backend="nvvm")
-    assert seen == {"sm_75": False, "sm_100": True}
+    artifact = compile_file(path, targets)
+    assert seen == is_modern
     assert "NVIDIA NVVM Compiler" in ptx_of(artifact)
-    assert [image.target for image in artifact.module.images if image.kind == "cubin"] == [
-        *("sm_75", "sm_90", "sm_100", "sm_120")
-    ]
+    cubins = [image.target for image in artifact.module.images if image.kind == "cubin"]
+    assert sorted(cubins) == sorted(f"sm_{name}" for name in targets.split())
 
 
 @pytest.mark.parametrize("targets", ["75", "100"])
@@ -63,5 +72,5 @@ def test_libnvvm_follows_fast_math_lineinfo_and_block(tmp_path, targets):
     exact = ptx_of(compile_file(path, targets, backend="nvvm"))
     assert all(text in exact for text in ("sqrt.rn.f32", "div.rn.f32", ".reqntid 64, 1, 1"))
     fast = ptx_of(compile_file(path, targets, backend="nvvm", fast_math=True, lineinfo=True))
-    assert all(text in fast for text in ("sqrt.approx.ftz.f32", "kernels/k.py", ".loc"))
+    assert all(text in fast for text in ("sqrt.approx.ftz.f32", "div.approx.ftz.f32", "kernels/k.py", ".loc"))
     assert "div.rn" not in fast

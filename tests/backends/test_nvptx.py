@@ -5,13 +5,18 @@ import re
 import pytest
 
 from hatch_kernels.manifest import Architecture
-from tests.language.harness import compile_file, ptx_of, write_source
+from tests.language.harness import compile_file, ptx_of, usual_body, write_source
+
+
+@pytest.fixture(params=["llvm", "nvvm"])
+def backend(request):
+    return request.param
 
 
 @pytest.fixture
-def compiled(tmp_path):
+def compiled(tmp_path, backend):
     return lambda text, targets="75", **options: compile_file(
-        write_source(tmp_path, text), targets, **options
+        write_source(tmp_path, text), targets, backend=backend, **options
     )
 
 
@@ -148,22 +153,27 @@ def test_an_over_aligned_parameter_is_declared_so_but_not_addressed_so(compiled)
 
 def test_memory_is_reached_in_its_own_address_space(compiled):
     body = "s = cuda.shared.array(8, f32); cuda.atomic.add(s[1:], n, x[i]); cuda.syncthreads(); y[i] = s[n]"
-    used = instructions(ptx_of(compiled(kernel(body))))
-    assert {"atom.shared.add.f32", "ld.shared.b32", "ld.global.b32", "st.global.b32"} <= used
+    used = instructions(ptx_of(compiled(kernel(body))).replace(".f32", ".b32"))
+    assert {"atom.shared.add.b32", "ld.shared.b32", "ld.global.b32", "st.global.b32"} <= used
 
 
-@pytest.mark.parametrize(("most", "loads"), [(3, 1), (4, 4 + 3), (7, 1), (8, 8 + 7)])
-def test_a_short_loop_is_unrolled_no_further_than_it_can_run(compiled, most, loads):
+def copies_with_remainder(copies, backend):
+    """LLVM also unrolls the iterations that are left over, which libNVVM keeps in a loop."""
+    return 2 * copies - 1 if backend == "llvm" or copies == 1 else copies + 1
+
+
+@pytest.mark.parametrize(("most", "by_llvm", "by_nvvm"), [(3, 1, 1), (4, 4, 4), (7, 1, 1), (8, 8, 4)])
+def test_a_short_loop_is_unrolled_no_further_than_it_can_run(compiled, backend, most, by_llvm, by_nvvm):
     body = f"v = 0.0; for k in range(i, min(i + {most}, len(x))):;     v += x[k]; y[0] = v"
-    assert ptx_of(compiled(kernel(body), checks=False)).count("ld.global") == loads
+    loads = copies_with_remainder(by_llvm if backend == "llvm" else by_nvvm, backend)
+    assert usual_body(compiled(kernel(body), checks=False)).count("ld.global") == loads
 
 
-@pytest.mark.parametrize(
-    ("hint", "loads"), [("range(n), 1", 1), ("range(n), 16", 16 + 15), ("range(200)", 200)]
-)
-def test_an_unroll_hint_is_followed(compiled, hint, loads):
-    ptx = ptx_of(compiled(kernel(f"for k in cuda.unroll({hint}):;     y[k] = math.exp(x[k])"), checks=False))
-    assert ptx.count("ld.global") == loads
+@pytest.mark.parametrize(("hint", "copies"), [("range(n), 1", 1), ("range(n), 16", 16), ("range(200)", 200)])
+def test_an_unroll_hint_is_followed(compiled, backend, hint, copies):
+    artifact = compiled(kernel(f"for k in cuda.unroll({hint}):;     y[k] = math.exp(x[k])"), checks=False)
+    expected = copies if hint == "range(200)" else copies_with_remainder(copies, backend)
+    assert usual_body(artifact).count("ex2.") == expected
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from hatch_kernels.compiler.pipeline import compile_source
 from hatch_kernels.compiler.records import Options, Source
 from hatch_kernels.compiler.targets.gpu import nvvm
 from hatch_kernels.compiler.toolkit import find_toolkit
+from hatch_kernels.compiler.toolkit.ptx import entries_of
 from hatch_kernels.language.decorators import KernelDefinition
 from hatch_kernels.manifest import Architecture
 from hatch_kernels.project.generate import generate_package
@@ -65,6 +66,12 @@ def ptx_of(artifact):
     return next(
         artifact.files[image.file] for image in artifact.module.images if image.kind == "ptx"
     ).decode()
+
+
+def usual_body(artifact):
+    """The PTX of the first entry's fast body, or of its only one."""
+    symbol = artifact.module.kernels[0].entries[0].symbols[-1]
+    return entries_of(ptx_of(artifact))[symbol].body
 
 
 def install(artifact, folder):

@@ -7,7 +7,7 @@ import re
 from llvmlite import ir
 
 from hatch_kernels.compiler.ir import ops
-from hatch_kernels.compiler.ir.tree import Op
+from hatch_kernels.compiler.ir.tree import Const, Op
 from hatch_kernels.compiler.ir.types import F32
 from hatch_kernels.compiler.targets import llvm_ir
 from hatch_kernels.compiler.targets.gpu.lowering import GpuDialect, assembly
@@ -60,6 +60,8 @@ class ModernDialect(GpuDialect):
             return self.call(
                 builder, f"__nv_{_IN_LIBDEVICE[found[1]]}{'f' * (op.type is F32)}", args[0].type, *args
             )
+        if self.fast_math and op.opcode is ops.DIV and op.type is F32 and not isinstance(op.args[1], Const):
+            return self.call(builder, "__nv_fast_fdividef", args[0].type, *args)  # no option gives nvcc's
         if op.opcode is ops.ADVANCE:
             return None  # given our assembly for it in a nested loop, libNVVM never returns
         return super().instead(builder, op, args)
