@@ -96,6 +96,7 @@ def _records_of(artifact: Artifact) -> Iterator[dict[str, Any]]:
     for kernel in module.kernels:
         for entry in kernel.entries:
             targets, fast = targets_of(entry.symbol), None
+            on_gpu = any(each["kind"] != "cpu" for each in targets)
             if entry.fast:
                 fast = {
                     "needs": [need.text(entry) for need in needs_of(entry)],
@@ -106,9 +107,8 @@ def _records_of(artifact: Artifact) -> Iterator[dict[str, Any]]:
                 "name": kernel.name,
                 "source": module.source,
                 "signature": ", ".join(f"{each.name}: {describe(each.type)}" for each in entry.parameters),
-                "uses_f64": entry.symbol in doubles
-                if any(each["kind"] != "cpu" for each in targets)
-                else None,
+                "uses_f64": (entry.fast or entry).symbol in doubles if on_gpu else None,
+                "general_body_uses_f64": entry.symbol in doubles if on_gpu else None,
                 "oldest_driver": min(filter(None, (each["oldest_driver"] for each in targets)), default=None),
                 "targets": targets,
                 "fast_body": fast,
@@ -134,6 +134,8 @@ def _functions_with_f64(text: str) -> set[str]:
 
 def _table(entry: dict[str, Any]) -> str:
     precision = {True: ", computes in f64", False: ", no f64", None: ""}[entry["uses_f64"]]
+    if entry["general_body_uses_f64"] and not entry["uses_f64"]:
+        precision += " in its fast body"
     lines = [
         f"{entry['module']}.{entry['name']}({entry['signature']})",
         f"  from {entry['source']}{precision}",

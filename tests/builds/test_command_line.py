@@ -209,6 +209,16 @@ def test_inspect_tells_the_same_of_a_project_and_of_its_wheel(cli, project):
     assert fast["targets"][0]["registers"] > 0 and by_name["c.calls"]["fast_body"] is None
 
 
+def test_inspect_goes_by_the_fast_body_for_f64_and_says_so(cli, project):
+    (project / "kernels/centres.py").write_text(
+        "from hatch_kernels import *\n"
+        "@kernel\ndef centres(x: Array[f32]) -> None:\n    x[cuda.grid(1)] *= (len(x) - 1) / 2\n"
+    )
+    (found,) = (k for k in json.loads(cli("inspect", project, "--json"))["kernels"] if k["name"] == "centres")
+    assert (found["uses_f64"], found["general_body_uses_f64"]) == (False, True)
+    assert "  from kernels/centres.py, no f64 in its fast body" in cli("inspect", project).splitlines()
+
+
 def test_inspect_refuses_what_it_cannot_read(cli, tmp_path):
     assert "does not exist" in cli("inspect", tmp_path / "none.whl", fails=True)
     assert "no pyproject.toml" in cli("inspect", tmp_path, fails=True)

@@ -1,14 +1,20 @@
-"""Everyday loops, on everyday inputs, pass the test before them and so run their fast copy."""
+"""Everyday loops, on everyday inputs, run in the fast body, and there never need their checked copy."""
 
 from unittest import mock
 
 import numpy as np
 import pytest
 
+from hatch_kernels.compiler import passes
 from hatch_kernels.compiler.ir import tree
-from hatch_kernels.compiler.ir.cloning import Cloner
+from hatch_kernels.compiler.passes import check_deferral, loop_versioning
 
 THREADS = 8
+
+
+def stop_at_once(body):
+    body[:] = [tree.Stop()]
+    return body
 
 
 @pytest.mark.parametrize(
@@ -26,11 +32,14 @@ THREADS = 8
         ("for k in range(n):| if k * 8 + t < len(a): v += a[k * 8 + t]| cuda.syncthreads()", (21, 0), 3),
     ],
 )
-def test_the_checked_copy_is_not_needed(build, body, lengths, n):
+def test_the_checked_copy_is_not_needed(build, monkeypatch, body, lengths, n):
     lines = ["t, v = cuda.threadIdx.x, 0", *body.split("|"), "out[t] = v"]
     head = "@kernel\ndef k(a: Array[i64], b: Array[i64], out: Array[i64], n: int):\n"
-    with mock.patch.object(Cloner, "loop", return_value=tree.Stop()):
-        run = build(head + "".join(f"    {line}\n" for line in lines))
+    emptied = mock.Mock(wraps=stop_at_once)
+    for module in (passes, loop_versioning, check_deferral):
+        monkeypatch.setattr(module, "rarely_run", emptied)
+    run = build(head + "".join(f"    {line}\n" for line in lines))
+    emptied.assert_called()
     a, b = (np.arange(length) + 1 for length in lengths)
     out, expected = np.full((2, THREADS), -1)
     run("k", (1, THREADS), a, b, out, n)

@@ -89,7 +89,8 @@ def test_an_intrinsic_can_return_a_tuple(run):
     assert out.tolist() == [56, 74] * 10
 
 
-def test_only_a_pure_call_is_dropped_when_its_results_are_unused():
-    code = ptx_of(compile_file(__file__, "90")).partition(".entry drops")[2]
+@pytest.mark.parametrize("backend", ["llvm", "nvvm"])
+def test_only_a_pure_call_is_dropped_when_its_results_are_unused(backend):
+    code = ptx_of(compile_file(__file__, "90", backend=backend)).partition(".entry drops")[2]
     assert "%clock" in code
     assert "mov.b64 {" not in code

@@ -53,7 +53,8 @@ def test_a_waiting_loop_sees_the_store(build, target, loop, shape):
     assert out[0] == 7
 
 
+@pytest.mark.parametrize("backend", ["llvm", "nvvm"])
 @pytest.mark.parametrize("loop", WAITS + LOOPS)
-def test_only_a_waiting_loop_has_volatile_loads(tmp_path, loop):
-    ptx = ptx_of(compile_file(write_source(tmp_path, source(loop)), "90"))
-    assert ("ld.volatile" in ptx) == (loop in WAITS)
+def test_only_a_waiting_loop_has_volatile_loads(tmp_path, loop, backend):
+    ptx = ptx_of(compile_file(write_source(tmp_path, source(loop)), "90", backend=backend))
+    assert {"ld.volatile" in body for body in ptx.split(".entry")[1:]} == {loop in WAITS}

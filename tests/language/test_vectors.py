@@ -26,7 +26,8 @@ from hatch_kernels import (
     u8,
     u16,
 )
-from tests.language.harness import PATHS, compile_file, compile_for_gpu, ptx_of, write_source
+from tests.language import harness
+from tests.language.harness import compile_file, compile_for_gpu, ptx_of, write_source
 
 T = TypeVar("T", bool, i8, f16, f32, i64, c64, c128)
 Real = TypeVar("Real", u8, f16, f32, f64)
@@ -220,7 +221,7 @@ def test_only_arrays_that_are_stored_to_count_as_written(tmp_path):
     assert [parameter.writes for parameter in entry.parameters] == [False, True, True]
 
 
-@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize("path", harness.PATHS)
 @pytest.mark.parametrize(("element", "count"), [("u8", 16), ("bf16", 8), ("f32", 4), ("f64", 2)])
 def test_aligned_elements_move_in_one_instruction(tmp_path, path, element, count):
     text = SCALES.replace("bf16", element).replace("COUNT = 8", f"COUNT = {count}")
@@ -230,15 +231,17 @@ def test_aligned_elements_move_in_one_instruction(tmp_path, path, element, count
         assert not re.search(r"ld\.shared\.[^v]|\.local", code)
 
 
-def test_targets_that_round_pairs_share_their_code(tmp_path, monkeypatch):
-    from hatch_kernels.compiler.targets.gpu import nvptx
+@pytest.mark.parametrize("backend", ["llvm", "nvvm"])
+def test_targets_that_round_pairs_share_their_code(tmp_path, monkeypatch, backend):
+    from hatch_kernels.compiler.targets.gpu import nvptx, nvvm
 
-    made, real = {}, nvptx.compile_ir
+    compiler = nvptx if backend == "llvm" else nvvm
+    made, real = {}, compiler.compile_ir
 
     def spy(text, architecture, **options):
         made[architecture.sm] = "cvt.rn.bf16x2.f32" in text
         return real(text, architecture, **options)
 
-    monkeypatch.setattr(nvptx, "compile_ir", spy)
-    compile_file(write_source(tmp_path, SCALES), "75 80 86 90")
+    monkeypatch.setattr(compiler, "compile_ir", spy)
+    compile_file(write_source(tmp_path, SCALES), "75 80 86 90 120", backend=backend)
     assert made == {75: False, 80: True}

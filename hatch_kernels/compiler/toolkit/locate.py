@@ -37,7 +37,10 @@ class Toolkit:
         return self._part("NVRTC", "nvrtc", layouts.NVRTC)
 
     def libnvvm(self) -> Path:
-        return self._part("libNVVM", "nvvm", layouts.NVVM)
+        try:
+            return self._part("libNVVM", "nvvm", layouts.NVVM)
+        except BuildError as error:
+            raise BuildError(error.message, help=f'{error.help}; or set backend = "llvm"') from None
 
     def nvcc(self) -> Path:
         if self.name == "12":
