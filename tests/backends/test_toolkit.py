@@ -1,5 +1,7 @@
 """Toolkits are found as asked, and never one in place of another."""
 
+import shutil
+import subprocess
 from importlib import metadata
 from types import SimpleNamespace
 
@@ -10,6 +12,7 @@ from hatch_kernels.compiler.toolkit.locate import targets_of
 from hatch_kernels.compiler.toolkit.releases import RELEASES
 from hatch_kernels.diagnostics import BuildError
 from hatch_kernels.manifest import Architecture
+from tests.language.harness import compile_file, ptx_of, write_source
 
 
 @pytest.mark.parametrize("name", RELEASES)
@@ -49,6 +52,35 @@ def test_a_system_toolkit_does_not_borrow_the_parts_that_it_lacks(monkeypatch):
     monkeypatch.setenv("CUDA_HOME", str(find_toolkit("12").root))  # only ptxas and libdevice
     with pytest.raises(BuildError, match="lacks NVRTC"):
         find_toolkit("system").nvrtc()
+
+
+@pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
+@pytest.mark.parametrize(
+    ("library", "cause"),
+    [
+        (None, "lacks libNVVM"),
+        ("void absent(); void (*needed)() = absent;", "cannot load libNVVM"),
+        ("int nvvmIRVersion(int *major) { return *major = 1, 0; }", "older than CUDA 12"),
+    ],
+)
+def test_a_system_toolkit_with_no_usable_libnvvm_names_the_other_back_end(
+    tmp_path, monkeypatch, library, cause
+):
+    real, root = find_toolkit("12"), tmp_path / "cuda"
+    for part in (real.ptxas, real.libdevice):
+        link = root / part.relative_to(real.root)
+        link.parent.mkdir(parents=True)
+        link.symlink_to(part)
+    if library:
+        (root / "lib").mkdir()
+        command = ["gcc", "-shared", "-fPIC", "-xc", "-", "-o", root / "lib/libnvvm.so"]
+        subprocess.run(command, input=library, text=True, check=True)
+    monkeypatch.setenv("CUDA_HOME", str(root))
+    monkeypatch.setenv("HATCH_KERNELS_TOOLKIT", "system")
+    path = write_source(tmp_path, "@kernel\ndef k(x: Array[f32]): x[0] = math.exp(x[1])")
+    with pytest.raises(BuildError, match=f'(?s){cause}.*backend = "llvm"'):
+        compile_file(path, "80")
+    assert "ex2." in ptx_of(compile_file(path, "80", backend="llvm"))
 
 
 @pytest.mark.parametrize(

@@ -52,10 +52,11 @@ def test_an_iterator_can_outlive_the_loop_that_made_it(build, loop):
     assert a[0] == 0 * 2 + 1 * 3 + 2 * 4
 
 
-def test_rounds_of_integer_arithmetic_are_not_unrolled_without_limit(tmp_path):
+@pytest.mark.parametrize("path", PATHS)
+def test_rounds_of_integer_arithmetic_are_not_unrolled_without_limit(tmp_path, path):
     loops = ["v = n", "for i in range(30):", " for j in range(64):"]
     text = source(*loops, *["  v = (v ^ v >> 29) * m + j", "  v ^= v << 7"] * 2, "a[0] = v")
-    assert ptx_of(compile_file(write_source(tmp_path, text), "90")).count("mul.lo") < 30 * 64
+    assert ptx_of(compile_for_gpu(write_source(tmp_path, text), path)).count("mul.lo") < 30 * 64
 
 
 @pytest.mark.parametrize("path", PATHS)
@@ -73,12 +74,13 @@ def test_a_divisor_that_is_none_fails_its_check(build, use):
         run("k", (1, 1), np.arange(8), 1, 3)
 
 
-def test_a_loop_that_is_too_large_to_unroll_in_full_is_unrolled_in_part(build, tmp_path):
+@pytest.mark.parametrize("path", PATHS)
+def test_a_loop_that_is_too_large_to_unroll_in_full_is_unrolled_in_part(build, tmp_path, path):
     text = source("v = 0", "for j in cuda.unroll(range(10_001)): v += a[a[j]]", "a[0] = v")
     a = np.arange(10_001)
     build(text)("k", (1, 1), a, 0, 0)
     assert a[0] == sum(range(10_001))
-    assert 100 < ptx_of(compile_file(write_source(tmp_path, text), "90")).count("ld.global") < 2000
+    assert 100 < ptx_of(compile_for_gpu(write_source(tmp_path, text), path)).count("ld.global") < 2000
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,8 @@ from hatch_kernels.compiler.passes.small_inputs import assume_small_inputs, prop
 from hatch_kernels.compiler.passes.strength_reduction import reduce_strength
 from hatch_kernels.compiler.passes.symbolic_ranges import SymbolicRanges
 from hatch_kernels.compiler.passes.unrolling import (
+    GENERAL_WEIGHT,
+    USUAL_WEIGHT,
     cap_unrolling,
     hint_unrolling,
     limit_short_loops,
@@ -59,7 +61,7 @@ def optimise(function: Function, parameters: tuple[Parameter, ...], contract: Co
         narrow_floats(body)
         hint_unrolling(body)
     merge_guards(body, analysis)
-    cap_unrolling(body, Origins(body))
+    cap_unrolling(body, Origins(body), GENERAL_WEIGHT if function.fast else USUAL_WEIGHT)
 
 
 def _optimise_fast(function: Function, parameters: tuple[Parameter, ...], contract: Contract) -> None:

@@ -12,6 +12,7 @@ from hatch_kernels.compiler.ir.tree import (
     Loop,
     Node,
     Op,
+    Value,
     bodies_of,
     has_effect,
     walk,
@@ -24,7 +25,9 @@ from hatch_kernels.language.intrinsics.table import Effect, Libdevice
 
 FULL_COST, PARTIAL_COST = 4000, 800
 MAX_NODES = 16_000  # the cost leaves out integer arithmetic, which takes as long to compile
-MAX_WEIGHT = 48_000  # of one unrolled loop. Past it, the time of LLVM and of ptxas grows as its square.
+# Of one unrolled loop: the time of LLVM and of ptxas grows as its square. Only a loop that indexes a local
+# array or a tuple gains from more than a few hundred copies, since they keep it in registers.
+MAX_WEIGHT, USUAL_WEIGHT, GENERAL_WEIGHT = 48_000, 12_000, 3_000
 _UNBOUNDED = 10**9
 _MATHS_COST = 12
 _LONG_FUNCTIONS = ("sin", "cos", "tan", "pow", "fmod", "remainder", "tgamma", "lgamma")  # they hold loops
@@ -98,18 +101,29 @@ def _size(body: Body) -> int:
     return size
 
 
-def cap_unrolling(body: Body, origins: Origins) -> int:
+def cap_unrolling(body: Body, origins: Origins, limit: int = USUAL_WEIGHT) -> int:
     """Unroll in part what is too large to unroll in full, outer loops first. Return the body's weight."""
     total = 0
     for node in body:
-        weight = _weight(node, origins) + sum(cap_unrolling(inner, origins) for inner in bodies_of(node))
+        weight = _weight(node, origins) + sum(cap_unrolling(each, origins, limit) for each in bodies_of(node))
         if isinstance(node, Loop) and node.unroll is not None:
-            if (node.unroll or trip_count(node) or 1) * weight > MAX_WEIGHT:
+            most = MAX_WEIGHT if any(_indexes_registers(each, origins) for each in walk(node.body)) else limit
+            if (node.unroll or trip_count(node) or 1) * weight > most:
                 # The iterations that are left over are unrolled too, so this takes at most half.
-                node.unroll = 1 << max((MAX_WEIGHT // weight).bit_length() - 2, 0)
+                node.unroll = 1 << max((most // weight).bit_length() - 2, 0)
             weight *= node.unroll or trip_count(node) or 1
         total += weight
     return total
+
+
+def _indexes_registers(node: Node, origins: Origins) -> bool:
+    if not isinstance(node, Op):
+        return False
+    return node.opcode is ops.PICK or (node.opcode is ops.OFFSET and _is_local(node.args[0], origins))
+
+
+def _is_local(pointer: Value, origins: Origins) -> bool:
+    return all(space_of(root) == "local" for root in origins.roots(pointer))
 
 
 def _weight(node: Node, origins: Origins) -> int:
@@ -117,7 +131,7 @@ def _weight(node: Node, origins: Origins) -> int:
     if not isinstance(node, Op):
         return 64 if isinstance(node, If | Guard | Guards) else 0
     if node.opcode is not ops.CALL and has_effect(node, Effect.READS | Effect.WRITES) and node.args:
-        return 1 if all(space_of(root) == "local" for root in origins.roots(node.args[0])) else 12
+        return 1 if _is_local(node.args[0], origins) else 12
     if node.opcode in ops.DIVISIONS and not isinstance(node.args[1], Const):
         return 64
     if function := _library_function(node):

@@ -21,11 +21,16 @@ class NvvmError(Exception):
 def _load(path: Path) -> ctypes.CDLL:
     # By its path, since a bare name could silently find another toolkit's.
     try:
-        return ctypes.CDLL(str(path))
+        library = ctypes.CDLL(str(path))
     except OSError as error:
         raise BuildError(
             f"cannot load libNVVM: {error}", help='reinstall it, or set backend = "llvm"'
         ) from None
+    versions = [ctypes.c_int() for _ in range(4)]
+    library.nvvmIRVersion(*map(ctypes.byref, versions))
+    if versions[0].value < 2:
+        raise BuildError(f"{path} is older than CUDA 12", help='use a later toolkit, or set backend = "llvm"')
+    return library
 
 
 def compile_ir(
