@@ -158,10 +158,10 @@ def test_memory_is_reached_in_its_own_address_space(compiled):
 
 
 def test_a_long_loop_is_unrolled_in_full_only_to_keep_a_local_array_in_registers(compiled):
-    loop = "for k in cuda.unroll(range(1000)):;     "
+    loop = "for k in cuda.unroll(range(1200)):;     "
     artifact = compiled(kernel(f"v = 0.0; {loop}v += x[i + k]; y[i] = v"), checks=False)
     general, fast = (body.count("ld.global") for body in ptx_of(artifact).split(".entry")[1:])
-    assert 16 <= general < fast < 1000
+    assert 16 <= general < fast < 1200
     local = f"v = cuda.local.array(8, f32); v[:] = 0; {loop}v[k % 8] += x[i + k]; y[i] = v[3] + v[4]"
     assert ".local" not in ptx_of(compiled(kernel(local), checks=False))
 

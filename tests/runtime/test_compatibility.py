@@ -23,6 +23,7 @@ from hatch_kernels.project.pyproject import read_project
 
 RELEASES = Path(__file__).parents[1] / "releases"
 WHEELS = {f"format_{path.name.split('-')[1]}": path for path in sorted(RELEASES.glob("*.whl"))}
+WITH_FAST_BODIES = [name for name in WHEELS if name not in ("format_1", "format_2")]
 PAIRS = [pair for old in WHEELS for pair in ((old, "current"), ("current", old))]
 
 each_release = pytest.mark.parametrize("old", WHEELS)
@@ -84,6 +85,18 @@ def test_kernels_and_copies_work_on_the_others_buffers_and_streams(folder, ours,
     ours.Stream(device).wait(stream.record())
     x.copy_from(y)
     np.testing.assert_array_equal(x.numpy(), 70 * np.arange(100))
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [p for p in PAIRS if p[0] in ("current", *WITH_FAST_BODIES)])
+@on_each_device
+def test_a_body_is_chosen_for_the_others_buffers(folder, ours, theirs, device):
+    ours, theirs = packages(ours, theirs)
+    x = theirs.Buffer.from_host(np.arange(8, dtype="f4"), device=device)
+    y = theirs.Buffer.zeros(3, device=device)
+    for target, body, sums in [(y, "fast", [1, 5, 9]), (x, "general", [1, 5, 9, 3, 4, 5, 6, 7])]:
+        launch = ours.ops.add_pairs.prepare(x, target, 3)
+        launch()
+        assert (launch.body, target.tolist()) == (body, sums)
 
 
 @both_ways
@@ -176,10 +189,10 @@ def test_a_failed_check_is_named_by_whichever_package_sees_the_lost_context(driv
         theirs.synchronize()
 
 
-def test_a_wheel_is_stored_for_every_earlier_format():
+def test_a_wheel_is_stored_for_every_format():
     formats = {name: json.loads(manifest_in(wheel))["format"] for name, wheel in WHEELS.items()}
     assert all(name == f"format_{number}" for name, number in formats.items())
-    assert {1, *range(1, manifest.FORMAT_VERSION)} <= set(formats.values())
+    assert set(range(1, manifest.FORMAT_VERSION + 1)) == set(formats.values())
 
 
 def manifest_in(wheel):
@@ -210,7 +223,9 @@ def test_inspect_reads_each_released_format(old, capsys):
         "put": "y: Array[f32], index: i32",
         "mixed": "step: Step, x: Strided[Array2D[f32]], out: Pointer[f32], side: Literal[1]",
         "copy_tile": "source: TensorMap, target: TensorMap",
+        **({"add_pairs": "x: Array[f32], y: Array[f32], count: i32"} if old in WITH_FAST_BODIES else {}),
     }
+    assert any(each["fast_body"] for each in kernels.values()) == (old in WITH_FAST_BODIES)
     cubin = kernels["copy_tile"]["targets"][0]
     assert (cubin["target"], cubin["kind"], cubin["oldest_driver"]) == ("sm_90", "cubin", 525)
     assert cubin["shared_bytes"] >= 4 * 4 * 4

@@ -20,10 +20,10 @@ def test_saxpy_gives_numpys_result_by_every_kind_of_call(package):
 def test_each_body_gives_the_result(package, monkeypatch, body):
     monkeypatch.setenv("HATCH_KERNELS_BODY", "general" * (body == "general"))
     x, y = package.Buffer.from_host([1, 2, 3], "f32"), package.Buffer.zeros(3)
-    launch = package.samples.saxpy.prepare(2.0, x, y)
+    launch = package.samples.add_rolled.prepare(x, y, 4)
     for _ in range(100):
         launch()
-    assert (launch.body, y.tolist()) == (body, [200, 400, 600])
+    assert (launch.body, y.tolist()) == (body, [200, 300, 100])
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ FULL_COST, PARTIAL_COST = 4000, 800
 MAX_NODES = 16_000  # the cost leaves out integer arithmetic, which takes as long to compile
 # Of one unrolled loop: the time of LLVM and of ptxas grows as its square. Only a loop that indexes a local
 # array or a tuple gains from more than a few hundred copies, since they keep it in registers.
-MAX_WEIGHT, USUAL_WEIGHT, GENERAL_WEIGHT = 48_000, 12_000, 3_000
+MAX_WEIGHT, USUAL_WEIGHT, GENERAL_WEIGHT = 48_000, 15_000, 3_000
 _UNBOUNDED = 10**9
 _MATHS_COST = 12
 _LONG_FUNCTIONS = ("sin", "cos", "tan", "pow", "fmod", "remainder", "tgamma", "lgamma")  # they hold loops

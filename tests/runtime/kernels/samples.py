@@ -47,6 +47,14 @@ def saxpy(a: f32, x: Array[f32], y: Array[f32]) -> None:
 
 
 @kernel(threads="len(y)")
+def add_rolled(x: Array[f32], y: Array[f32], shift: i32) -> None:
+    """Its remainder earns it a fast body."""
+    i = cuda.grid(1)
+    if i < len(y):
+        y[i] += x[(i + shift) % len(x)]
+
+
+@kernel(threads="len(y)")
 def fill(y: Array[T], value: T, step: Literal[1, 2] = 1) -> None:
     i = cuda.grid(1)
     if i < len(y) and i % step == 0:

@@ -43,3 +43,11 @@ def copy_tile(source: TensorMap, target: TensorMap) -> None:
     cuda.tma.store(target, (0, 0), tile)
     cuda.tma.commit()
     cuda.tma.wait()
+
+
+@kernel(block=1, grid=1)
+def add_pairs(x: Array[f32], y: Array[f32], count: i32) -> None:
+    """Since format 3. Its fast body needs each kind of thing: conditions, alignment and no overlap."""
+    for i in range(count):
+        a, b = cuda.load(x, 2 * i, 2)
+        y[i] = a + b
