@@ -264,3 +264,9 @@ def test_the_same_source_gives_the_same_bytes(compiled):
         "a = b = c = 0; for k in range(n):;     a, b, c = b + x[k], c, a; y[i] = cuda.block_scan(a)"
     )
     assert compiled(text, "75 cpu").files == compiled(text, "75 cpu").files
+
+
+@pytest.mark.parametrize(("target", "instruction"), [("50", "cas.b64"), ("60", "add.f64")])
+def test_an_atomic_sum_of_f64s_is_one_instruction_where_the_gpu_has_it(compiled, target, instruction):
+    ptx = ptx_of(compiled("@kernel\ndef k(x: Array[f64]): x[1] = cuda.atomic.add(x, 0, 1)", target))
+    assert set(re.findall(r"atom\S*\.(\w+\.\w+)\s", ptx)) == {instruction}

@@ -12,6 +12,7 @@ from hatch_kernels.language.intrinsics.primitives import (
     atomic_update,
     bit_width,
     from_bits,
+    has_sm,
     kind_of,
     moved,
     on_cpu,
@@ -94,6 +95,8 @@ def _counter(operation: Any, update: Any, ary: Any, idx: Any, val: Any) -> Any:
 def add(ary: Any, idx: Any, val: Any) -> Any:
     """`ary[idx] += val`. On a GPU, an f32 sum in global memory flushes subnormals to zero."""
     cell, value = _operands(ary, idx, val)
+    if kind_of(value) == "float" and bit_width(value) == 64 and not (on_cpu() or has_sm(60)):
+        return _retry(cell, value, operator.add)
     return _update("fadd" if kind_of(value) == "float" else "add", cell, value, operator.add)
 
 
