@@ -102,7 +102,9 @@ class Model:
         cuda = self.cuda = SimpleNamespace(local=SimpleNamespace(array=self._local), grid=self._place)
         cuda.shared = SimpleNamespace(array=self._shared)
         cuda.gridsize = lambda _: cuda.gridDim.x * cuda.blockDim.x
-        roundings = {name: functools.partial(_whole, rounding=getattr(math, name)) for name in ("floor", "ceil")}
+        roundings = {
+            name: functools.partial(_whole, rounding=getattr(math, name)) for name in ("floor", "ceil")
+        }
         self.names = {
             **{f"i{bits}": functools.partial(_whole, bits=bits) for bits in (8, 32, 64)},
             "cuda": cuda,

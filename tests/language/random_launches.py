@@ -101,7 +101,11 @@ _WITH_BARRIERS = [
     f"for $k in range({rounds}):\n $sum = {step}\n cuda.syncthreads()\n $tile[t] = $sum\n cuda.syncthreads()\n"
     "$sum = $tile[0] + $tile[t]\n$new = <use>"
     for rounds in ("s", "3", "sizes.width")
-    for step in ("max($tile[t], $tile[max(t - 1, 0)]) + <amount>", "min($tile[0] + <amount>, $tile[t] + 1)", "$tile[0] + $tile[t]")
+    for step in (
+        "max($tile[t], $tile[max(t - 1, 0)]) + <amount>",
+        "min($tile[0] + <amount>, $tile[t] + 1)",
+        "$tile[0] + $tile[t]",
+    )
 ]
 _EXITS = ["if <test>: return", "if i >= <size>: return", "assert <name> <= <size> + 99"]
 
@@ -159,9 +163,17 @@ class LaunchWriter:
 
 
 _A, _BIG, _ROWS, _COLUMNS = ("extent", 0, 0), ("extent", 1, 0), ("extent", 2, 0), ("extent", 2, 1)
-_N, _P, _S, _WIDTH, _HEIGHT = ("value", 6), ("value", 7), ("value", 8), ("value", 9, "width"), ("value", 9, "height")
+_N, _P, _S, _WIDTH, _HEIGHT = (
+    ("value", 6),
+    ("value", 7),
+    ("value", 8),
+    ("value", 9, "width"),
+    ("value", 9, "height"),
+)
 _VARIED = [_A, _BIG, _ROWS, _COLUMNS, _N, _P, _S, _WIDTH, _HEIGHT]
-_NEAR = [sign * (edge - near) for sign in (1, -1) for edge in (2**30, 2**31 - 2**24, 2**31) for near in (1, 128)]
+_NEAR = [
+    sign * (edge - near) for sign in (1, -1) for edge in (2**30, 2**31 - 2**24, 2**31) for near in (1, 128)
+]
 _REALS = [*_NEAR, 2**30 - 2**23, 2**30 - 2**23 + 64, 2**32 + 512, 2**40, 1e30, math.inf, -math.inf, math.nan]
 
 
@@ -177,15 +189,23 @@ class Launch:
         self.inputs |= {("extent", 3, 0): _LOADED, ("extent", 4, 0): _LOADED}
         self.inputs |= {("extent", 5, 0): 16, ("extent", 5, 1): slots}
         for part, sizes in zip(("grid", "block"), shape, strict=True):
-            self.inputs |= {(part, axis): size for axis, size in enumerate([*np.atleast_1d(sizes).tolist(), 1, 1][:3])}
+            self.inputs |= {
+                (part, axis): size for axis, size in enumerate([*np.atleast_1d(sizes).tolist(), 1, 1][:3])
+            }
         self.steps = pick([(16, 1), (1, 16), (-32, 2), (0, 1)])
         wild = pick([0, 0, 0.2, 1])
-        self.table = [pick(_NEAR) if random.random() < wild else random.randint(-1, 9) for _ in range(_LOADED)]
-        self.reals = [pick(_REALS) if random.random() < wild else random.uniform(-1, 9) for _ in range(_LOADED)]
+        self.table = [
+            pick(_NEAR) if random.random() < wild else random.randint(-1, 9) for _ in range(_LOADED)
+        ]
+        self.reals = [
+            pick(_REALS) if random.random() < wild else random.uniform(-1, 9) for _ in range(_LOADED)
+        ]
 
     def limits(self, term):
         if term[0] == "extent":
-            return 0, {_A: _LONGEST, _BIG: self.longest}.get(term, 2**34 if self._others_are_short(term) else 2**20)
+            return 0, {_A: _LONGEST, _BIG: self.longest}.get(
+                term, 2**34 if self._others_are_short(term) else 2**20
+            )
         return (-(2**31), 2**31 - 1) if term in (_S, _WIDTH) else (-(2**40), 2**40)
 
     def _others_are_short(self, term):
@@ -198,7 +218,9 @@ class Launch:
 
     def _strides(self):
         """An axis that is too long for memory repeats one element."""
-        return [step * (self.inputs[term] <= 16) for step, term in zip(self.steps, (_ROWS, _COLUMNS), strict=True)]
+        return [
+            step * (self.inputs[term] <= 16) for step, term in zip(self.steps, (_ROWS, _COLUMNS), strict=True)
+        ]
 
     def value_of(self, term):
         return self._strides()[term[2]] if term[0] == "stride" else self.inputs[term]
@@ -231,5 +253,7 @@ def at_thresholds(launch, is_met):
                 continue
             while abs(inside - outside) > 1:
                 middle = (inside + outside) // 2
-                inside, outside = (middle, outside) if is_met(launch.with_input(term, middle)) else (inside, middle)
+                inside, outside = (
+                    (middle, outside) if is_met(launch.with_input(term, middle)) else (inside, middle)
+                )
             yield [launch.with_input(term, inside), launch.with_input(term, outside)]

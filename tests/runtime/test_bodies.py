@@ -221,7 +221,9 @@ def test_preload_loads_both_bodies_and_they_report_failures_in_one_place(driver)
 
 
 def test_the_cpu_target_compiles_only_the_body_that_it_runs(tmp_path):
-    source = "@kernel(threads='1')\ndef k(x: Array[f32], y: Array[f32], n: i32):\n    y[0] = x[n % (len(y) + 2)]"
+    source = (
+        "@kernel(threads='1')\ndef k(x: Array[f32], y: Array[f32], n: i32):\n    y[0] = x[n % (len(y) + 2)]"
+    )
     artifact = harness.compile_file(harness.write_source(tmp_path, source), "cpu")
     (kernel,) = artifact.module.kernels
     (entry,) = kernel.entries

@@ -233,12 +233,13 @@ def _strict_order(builder: ir.IRBuilder, op: Op, args: list[ir.Value]) -> ir.Val
 
     Any operand may turn out to be a constant, as when a loop is unrolled. ptxas removes the copy.
     """
-    constants = {side: each.value for side, each in enumerate(op.args) if isinstance(each, Const)}
-    if any(constants.values()):
+    if any(isinstance(each, Const) and each.value for each in op.args):
         return None
-    side = next(iter(constants), 1)
-    code = Ptx(f"mov.{op.args[side].type} $0, $1;", Effect.PURE)
-    with builder.goto_entry_block() if constants else contextlib.nullcontext():  # branches can still merge
+    # The older operand is copied where it is made, since LLVM merges no branch that holds assembly.
+    side = min((0, 1), key=lambda side: -1 if isinstance(op.args[side], Const) else op.args[side].serial)
+    made = args[side].parent if isinstance(args[side], ir.Instruction) else builder.function.entry_basic_block
+    with contextlib.nullcontext() if made is builder.block else builder.goto_block(made):
+        code = Ptx(f"mov.{op.args[side].type} $0, $1;", Effect.PURE)
         copy = _inline(builder, [args[side].type], [args[side]], code)
     return builder.fcmp_ordered(op.info, *((args[0], copy) if side else (copy, args[1])))
 
