@@ -98,9 +98,8 @@ class _Hoister:
                         likely.append(choice)
         if not likely:
             return False
-        if not all(
-            any(map(self._asks_grid, choice)) for choice in likely
-        ):  # launches are rarely short of threads
+        # A launch rarely has fewer threads than its data needs, so the grid need not be a choice.
+        if not all(any(map(self._asks_grid, choice)) for choice in likely):
             choices = {choice: None for choice in choices if not any(map(self._asks_grid, choice))}
         self._narrow_block(choices)
         # What every choice asks is tested once, and often other checks have asked it too.
@@ -139,22 +138,17 @@ class _Hoister:
 
     def _is_usual(self, form: Polynomial, control: _Control) -> bool:
         """Whether it asks no more than that one size reach a product of others, as `m * n <= len(a)` does."""
-        return sum(factor < 0 for factor in form.terms.values()) <= 1 and not (
-            control and self._asks_grid(form)
-        )
+        asked = sum(factor < 0 for factor in form.terms.values())
+        return asked <= 1 and not (control and self._asks_grid(form))
 
     def _narrow_block(self, choices: Collection[tuple[Polynomial, ...]]) -> None:
         """A block that must fit a shared array also bounds such indices as `t ^ gap`."""
         for form in next(iter(choices)) if len(choices) == 1 else ():
-            for size in form.atoms:
-                if (
-                    isinstance(size, Op)
-                    and size.opcode is ops.STATE
-                    and (most := (form + Polynomial.of(size)).constant)
-                ):
-                    for op in self.registers:
-                        if op.info in (size.info, size.info[1:]):
-                            op.high = max(op.low, min(op.high, most - (op.info != size.info)))
+            for size in (atom for atom in form.atoms if isinstance(atom, Op) and atom.opcode is ops.STATE):
+                most = (form + Polynomial.of(size)).constant
+                for op in self.registers:
+                    if most and op.info in (size.info, size.info[1:]):
+                        op.high = max(op.low, min(op.high, most - (op.info != size.info)))
 
     def _control_of(self, condition: Value) -> _Control:
         if isinstance(condition, Const):

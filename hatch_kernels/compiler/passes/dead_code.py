@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from hatch_kernels.compiler.ir.graphs import reachable
 from hatch_kernels.compiler.ir.tree import (
     Body,
-    Guard,
-    Guards,
-    If,
     Jump,
     Loop,
-    Node,
     Op,
     Region,
     Value,
@@ -19,6 +16,7 @@ from hatch_kernels.compiler.ir.tree import (
     flows,
     walk,
 )
+from hatch_kernels.compiler.passes.loop_analysis import read_by
 
 
 def remove_dead_code(body: Body) -> None:
@@ -38,33 +36,13 @@ def live_values(body: Body) -> set[Value]:
     inputs: dict[Value, list[Value]] = defaultdict(list)
     pending: list[Value] = []
     for node in walk(body):
-        pending += _needed_by(node)
         if isinstance(node, Op):
             inputs[node] += node.args
+            pending += [node] * bool(node.effects or not node.args or node.results != (node,))
+        elif isinstance(node, Loop):
+            pending += node.counter.range if node.counter else ()
+        elif not isinstance(node, Jump):
+            pending += read_by(node)
         for phi, value in flows(node):
             inputs[phi].append(value)
-    return reachable(pending, inputs)
-
-
-def reachable(pending: list[Value], edges: dict[Value, list[Value]]) -> set[Value]:
-    found = set()
-    while pending:
-        if (value := pending.pop()) not in found:
-            found.add(value)
-            pending += edges.get(value, ())
-    return found
-
-
-def _needed_by(node: Node) -> list[Value]:
-    match node:
-        case Op() if node.effects or not node.args or node.results != (node,):
-            return [node]
-        case If(condition):
-            return [condition]
-        case Guard(condition, _, details):
-            return [condition, *details]
-        case Guards(condition, members):
-            return [condition, *(value for member in members for value in _needed_by(member))]
-        case Loop(counter=counter) if counter:
-            return [*counter.range]
-    return []
+    return reachable(pending, inputs.get)

@@ -12,9 +12,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from hatch_kernels.compiler.ir import ops
+from hatch_kernels.compiler.ir.graphs import reachable
 from hatch_kernels.compiler.ir.tree import Body, Const, Op, Phi, Value, bodies_of, flows, maths_function, walk
 from hatch_kernels.compiler.ir.types import BOOL, F32
-from hatch_kernels.compiler.passes.dead_code import reachable
 
 _IGNORE_SIGN = ("fabs", "exp", "exp2", "exp10", "cos", "cosh", "hypot", "log", "log2", "log10", "erfc")
 _KEEP_SIGN = ("sqrt", "floor", "ceil", "trunc", "rint", "tanh")
@@ -139,7 +139,7 @@ def _sign_matters(body: Body, specials: _Specials) -> set[Value]:
         if isinstance(node, Op):
             for operand, only_as_zero in _signed_operands(node, specials):
                 (passed_on[node] if only_as_zero else shown).append(operand)
-    return reachable(shown, passed_on)
+    return reachable(shown, passed_on.get)
 
 
 def _signed_operands(op: Op, specials: _Specials) -> Iterator[tuple[Value, bool]]:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from hatch_kernels.compiler.ir import ops
 from hatch_kernels.compiler.ir.builder import Builder, index, is_const
+from hatch_kernels.compiler.ir.graphs import reachable
 from hatch_kernels.compiler.ir.ops import Opcode
 from hatch_kernels.compiler.ir.tree import (
     Body,
@@ -30,7 +31,7 @@ from hatch_kernels.compiler.ir.tree import (
     walk,
 )
 from hatch_kernels.compiler.ir.types import F32, I64
-from hatch_kernels.compiler.passes.dead_code import live_values, reachable, remove_dead_code
+from hatch_kernels.compiler.passes.dead_code import live_values, remove_dead_code
 from hatch_kernels.compiler.passes.depth_limit import limit_depth
 from hatch_kernels.compiler.passes.patterns import is_pure
 from hatch_kernels.language.rounding import exact_integers, to_float
@@ -258,7 +259,7 @@ class _FloatNarrower:
                     users[value].append(user)
         choices = dict.fromkeys(user for each in users.values() for user in each)
         opaque = [x for x in users if not (isinstance(x, Const) or x in self.singles or x in choices)]
-        stays_wide = reachable(opaque, users)
+        stays_wide = reachable(opaque, users.get)
         twins = {choice: _twin(choice) for choice in choices if choice not in stays_wide}
         self.singles |= twins
         for node in nodes:

@@ -11,6 +11,7 @@ from collections import defaultdict
 from typing import TypeAlias
 
 from hatch_kernels.compiler.ir import ops
+from hatch_kernels.compiler.ir.graphs import reachable
 from hatch_kernels.compiler.ir.tree import Body, Const, Loop, Node, Op, Storage, Value, bodies_of, flows
 from hatch_kernels.compiler.ir.types import I32, I64
 from hatch_kernels.compiler.passes.intervals import meet
@@ -94,15 +95,13 @@ class _Growth:
         """Most kernels have no such value, and need no range analysis here."""
         if I32.holds(value.low, value.high) or value in self.totals:
             return False
-        seen: set[_Member] = set()
-        pending: list[_Member] = [value]
-        while pending:
-            if (member := pending.pop()) not in seen and member not in self.plain:
-                seen.add(member)
-                pending += (source for source, _ in self.inputs.get(member, ()))
+        seen: set[_Member] = reachable([value], self._unvisited_inputs)
         if self.carried.isdisjoint(seen):
             self.plain |= seen
         return not self.carried.isdisjoint(seen)
+
+    def _unvisited_inputs(self, member: _Member) -> list[_Member]:
+        return [source for source, _ in self.inputs.get(member, ()) if source not in self.plain]
 
     def bound(self, value: Value, user: Op) -> None:
         members: dict[_Member, None] = {}

@@ -6,9 +6,10 @@ This only chooses what a fast body assumes. A wrong guess sends some launches to
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from hatch_kernels.compiler.ir import ops
+from hatch_kernels.compiler.ir.graphs import reachable
 from hatch_kernels.compiler.ir.tree import Body, Const, Counter, Loop, Op, Result, Value, flows, walk
 from hatch_kernels.compiler.ir.types import I32
 from hatch_kernels.compiler.passes.launch_conditions import SMALL
@@ -41,16 +42,6 @@ class Sizes:
     def compared(self) -> list[Op]:
         return [op for op in self.operations if op.opcode is ops.COMPARE and op in self.inputs]
 
-    def behind(
-        self, values: Iterable[Value], follow: Callable[[Value], Iterable[Value]] | None = None
-    ) -> set[Value]:
-        found, pending = set(), list(values)
-        while pending:
-            if (value := pending.pop()) not in found:
-                found.add(value)
-                pending += follow(value) if follow else self.inputs.get(value, ())
-        return found
-
     def of_sizes(self) -> set[Value]:
         """What an index, a range, a comparison, a division or a float is made from, short of wide data."""
         data = self._wide_data()
@@ -60,7 +51,7 @@ class Sizes:
         roots += [
             op for op in self.operations if op.opcode is ops.ARGUMENT and op.info.part in ("extent", "stride")
         ]
-        return self.behind(roots, lambda value: () if value in data else self.inputs.get(value, ())) - data
+        return reachable(roots, lambda value: () if value in data else self.inputs.get(value, ())) - data
 
     def of_indices(self) -> set[Value]:
         """What an index, a range or a comparison grows with. A remainder or a mask hides its input's size."""
@@ -72,7 +63,7 @@ class Sizes:
             )
             return () if hides else self.inputs.get(value, ())
 
-        return self.behind([*self.indices, *self.compared()], follow)
+        return reachable([*self.indices, *self.compared()], follow)
 
     def _wide_data(self) -> set[Value]:
         users: dict[Value, list[Value]] = defaultdict(list)
@@ -81,7 +72,7 @@ class Sizes:
                 for each in inputs:
                     users[each].append(value)
         every = {each for inputs in self.inputs.values() for each in inputs}
-        return self.behind(filter(self._is_wide_data, every), lambda value: users.get(value, ()))
+        return reachable(filter(self._is_wide_data, every), users.get)
 
     def _is_wide_data(self, value: Value) -> bool:
         if isinstance(value, Const):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from hatch_kernels.compiler.ir import ops
 from hatch_kernels.compiler.ir.builder import bounds_of, is_const
 from hatch_kernels.compiler.ir.cloning import Cloner
+from hatch_kernels.compiler.ir.graphs import reachable
 from hatch_kernels.compiler.ir.tree import Body, Const, Loop, Op, Value, walk
 from hatch_kernels.compiler.ir.types import BOOL, I32
 from hatch_kernels.compiler.passes import intervals
@@ -22,10 +23,9 @@ def assume_small_inputs(body: Body, launch: LaunchConditions) -> set[Value]:
     _load_fields_once(body, launch)
     analysis = Sizes(body)
     sizes, least = analysis.of_sizes(), _least_values(analysis)
-    shifts = [
-        op for op in analysis.behind(analysis.indices) if getattr(op, "opcode", None) in (ops.SHL, ops.SHR)
-    ]
-    counts = analysis.behind((op.args[1] for op in shifts if isinstance(op, Op) and op in sizes), _counted_by)
+    indices = reachable(analysis.indices, analysis.inputs.get) & sizes
+    shifts = (op for op in analysis.operations if op.opcode in (ops.SHL, ops.SHR) and op in indices)
+    counts = reachable((op.args[1] for op in shifts), _counted_by)
 
     for node in walk(body):
         _propagate(node)

@@ -12,6 +12,7 @@ from typing import TypeAlias
 
 from hatch_kernels.compiler.ir import ops
 from hatch_kernels.compiler.ir.builder import COMPARISONS
+from hatch_kernels.compiler.ir.graphs import reachable
 from hatch_kernels.compiler.ir.tree import (
     Body,
     Const,
@@ -102,7 +103,9 @@ class _SpinLoop:
 
     def loads(self) -> list[Op]:
         """Of those that decide whether the loop goes on, the ones that only another thread can change."""
-        deciding = _closure([self.loop], lambda each: [*self.data.get(each, ()), *self.control.get(each, ())])
+        deciding: set[object] = reachable(
+            [self.loop], lambda each: [*self.data.get(each, ()), *self.control.get(each, ())]
+        )
         if not any(map(self._reads_others, deciding)):
             return []
         tests = [self._inputs([condition]) for condition in deciding & self.conditions]
@@ -113,7 +116,7 @@ class _SpinLoop:
         return [op for values in waiting for op in values if isinstance(op, Op) and self._reads_others(op)]
 
     def _inputs(self, values: Iterable[object]) -> set[object]:
-        return _closure(values, lambda each: self.data.get(each, []))
+        return reachable(values, lambda each: self.data.get(each, []))
 
     def _reads_others(self, op: object) -> bool:
         if not isinstance(op, Op) or not _is_load(op) or op.type is POINTER:
@@ -170,7 +173,8 @@ class _SpinLoop:
 
     def _steps(self, phi: Phi, value: Value) -> bool:
         """Whether the value is computed from the phi by a step that cannot leave it as it was for ever."""
-        for op in _closure([value], self._kept_operands):
+        kept: set[object] = reachable([value], self._kept_operands)
+        for op in kept:
             is_step = isinstance(op, Op) and op.type is not BOOL and not self._kept_operands(op)
             if is_step and phi in self._inputs([op]):
                 return True
@@ -207,13 +211,3 @@ def _are_computed_alike(first: Value, second: Value) -> bool:
         seen.add(pair)
         pending += zip(a.args, b.args, strict=False)
     return True
-
-
-def _closure(start: Iterable[object], step: Callable[[object], list[object]]) -> set[object]:
-    seen = set(start)
-    pending = list(seen)
-    while pending:
-        fresh = [each for each in step(pending.pop()) if each not in seen]
-        seen.update(fresh)
-        pending += fresh
-    return seen
