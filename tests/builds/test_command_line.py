@@ -60,7 +60,8 @@ def fill(x: Array[f64]) -> None:
 
 @kernel
 def moves(x: Array[f64]) -> None:
-    x[0] = x[1]
+    for i in range(1, len(x)):
+        x[i - 1] = x[i]
 """
 CALLS = """
 __device__ __noinline__ float third(float x) { return x / 3.1; }
@@ -200,13 +201,14 @@ def test_inspect_tells_the_same_of_a_project_and_of_its_wheel(cli, project):
     table = cli("inspect", wheel).splitlines()
     assert table[:2] == ["a.fill(out: Array[i32])", "  from kernels/a.py, no f64"]
     assert table[3].split() == ["sm_80", "cubin", str(registers), "0", "0", "0", "525"]
-    fast = by_name["a.fill"]["fast_body"]
-    start = table.index("  fast body, if:") + 1
+    fast = by_name["sub.b.moves"]["fast_body"]
+    start = table.index("  fast body, if:", table.index("sub.b.moves(x: Array[f64])")) + 1
     assert fast["needs"] and [line.strip() for line in table[start:][: len(fast["needs"])]] == fast["needs"]
     assert [each["target"] for each in fast["targets"]] == [
-        each["target"] for each in by_name["a.fill"]["targets"]
+        each["target"] for each in by_name["sub.b.moves"]["targets"]
     ]
-    assert fast["targets"][0]["registers"] > 0 and by_name["c.calls"]["fast_body"] is None
+    assert fast["targets"][0]["registers"] > 0
+    assert by_name["a.fill"]["fast_body"] is by_name["c.calls"]["fast_body"] is None
 
 
 def test_inspect_goes_by_the_fast_body_for_f64_and_says_so(cli, project):
@@ -247,8 +249,9 @@ def test_doctor_says_why_it_passes_over_a_project(tmp_path):
 
 def test_show_prints_one_stage_of_one_kernel(cli, project):
     ptx = cli("show", "b.fill", project)
-    assert (ptx.count(".entry"), ".target sm_90" in ptx, "div.rn.f64" in ptx) == (2, True, True)
-    assert ".target sm_120" in cli("show", "moves", project, "--target", "12.0")
+    assert (ptx.count(".entry"), ".target sm_90" in ptx, "div.rn.f64" in ptx) == (1, True, True)
+    ptx = cli("show", "moves", project, "--target", "12.0")
+    assert (ptx.count(".entry"), ".target sm_120" in ptx, ".entry moves__fast(" in ptx) == (2, True, True)
     ir = cli("show", "moves", project, "--stage", "ir")
     assert (ir.count("define "), '@"moves"' in ir) == (2, True)
     on_cpu = cli("show", "moves", project, "--stage", "ir", "--target", "cpu")

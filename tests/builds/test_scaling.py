@@ -14,7 +14,7 @@ from hatch_kernels.compiler.frontends.python.frontend import PART_ENTRIES
 from hatch_kernels.compiler.frontends.python.local_modules import MAX_PYTHON_BYTES
 from hatch_kernels.compiler.pipeline import compile_source
 from hatch_kernels.compiler.records import Options, Source
-from hatch_kernels.compiler.targets.gpu import nvptx
+from hatch_kernels.compiler.targets.gpu import nvptx, nvvm
 from hatch_kernels.compiler.toolkit import find_toolkit
 from hatch_kernels.diagnostics import BuildError
 from hatch_kernels.manifest import Architecture
@@ -78,15 +78,18 @@ def nested_and_conditional(count):
     }
 
 
+@pytest.mark.parametrize(("backend", "compiler"), [("llvm", nvptx), ("nvvm", nvvm)], ids=["llvm", "nvvm"])
 @pytest.mark.parametrize(("layout", "count"), [(in_one_file, 100), (nested_and_conditional, 20)])
-def test_four_times_the_kernels_make_about_four_times_the_ir_and_bytes(tmp_path, monkeypatch, layout, count):
-    real, texts = nvptx.compile_ir, []
-    monkeypatch.setattr(nvptx, "compile_ir", lambda text, *a, **k: texts.append(text) or real(text, *a, **k))
+def test_four_times_the_kernels_make_about_four_times_the_ir_and_bytes(
+    tmp_path, monkeypatch, layout, count, backend, compiler
+):
+    real, texts, options = compiler.compile_ir, [], replace(ONE_TARGET, backend=backend)
+    monkeypatch.setattr(compiler, "compile_ir", lambda ir, *a, **k: texts.append(ir) or real(ir, *a, **k))
 
     def counts(size):
         texts.clear()
         sources = [source_of(tmp_path / str(size), text, name) for name, text in layout(size).items()]
-        artifacts = [compile_source(source, ONE_TARGET, find_toolkit("12")) for source in sources]
+        artifacts = [compile_source(source, options, find_toolkit("12")) for source in sources]
         assert max(len(image.symbols) for each in artifacts for image in each.module.images) <= PART_ENTRIES
         files = {n: data for n, data in generate_package("demo", artifacts).items() if "_runtime" not in n}
         python = sum(len(data) for name, data in files.items() if name.endswith(".py"))

@@ -10,18 +10,18 @@ from hatch_kernels.manifest import Architecture
 from tests.builds.projects import EMPTY_PTX, FILL, write_files
 
 
-def compile_files(project, files, show=lambda output: None):
+def compile_files(project, files, show=lambda output: None, **settings):
     folder = write_files(project / "kernels", files)
-    options, toolkit = Options((Architecture(75),)), find_toolkit("12")
+    options, toolkit = Options((Architecture(75),), **settings), find_toolkit("12")
     sources = [Source(folder / name, folder, project, name.partition(".")[0]) for name in files]
     return [
         each.artifact for each in compile_jobs([Job(source, options, toolkit) for source in sources], show)
     ]
 
 
-def error_of(project, files):
+def error_of(project, files, **settings):
     with pytest.raises(BuildError) as caught:
-        compile_files(project, files)
+        compile_files(project, files, **settings)
     return caught.value
 
 
@@ -53,21 +53,22 @@ def test_the_first_sources_error_arrives_whole_though_a_later_one_fails_sooner(t
 # Stands in for a bug in LLVM, which aborts the process on the IR of one kernel.
 CRASH_ON_SECOND = """
 import os
-import llvmlite.binding as llvm
+from hatch_kernels.compiler.targets.gpu import {module} as _compiler
 
-def emit(machine, module, emit=llvm.TargetMachine.emit_assembly):
-    if "second" in str(module):
+def _compile_ir(text, *args, real=_compiler.compile_ir, **keywords):
+    if "second" in text:
         os.write(2, b"LLVM ERROR: Cannot select: t9\\n  t8: a dump\\n")
         os.abort()
-    return emit(machine, module)
+    return real(text, *args, **keywords)
 
-llvm.TargetMachine.emit_assembly = emit
+_compiler.compile_ir = _compile_ir
 """
 
 
-def test_a_crash_in_llvm_is_our_bug_and_names_the_one_kernel_behind_it(tmp_path):
+@pytest.mark.parametrize(("backend", "module"), [("llvm", "nvptx"), ("nvvm", "nvvm")])
+def test_a_crash_in_llvm_is_our_bug_and_names_the_one_kernel_behind_it(tmp_path, backend, module):
     kernels = "".join(FILL.replace("def fill", f"def {name}") for name in ("first", "second", "third"))
-    error = error_of(tmp_path, {"a.py": CRASH_ON_SECOND + kernels})
+    error = error_of(tmp_path, {"a.py": CRASH_ON_SECOND.format(module=module) + kernels}, backend=backend)
     assert isinstance(error, InternalError)
     assert "LLVM crashed on kernel 'second' in kernels/a.py" in error.message
     assert error.notes == ["LLVM ERROR: Cannot select: t9"]
