@@ -211,6 +211,14 @@ def test_a_header_that_only_the_host_compiler_finds_counts(compile_project, tmp_
     assert compile_project(files, toml) == {}
 
 
+def test_each_back_end_has_its_own_code_and_libnvvm_is_the_default(compile_project):
+    files = {"kernels/plain.py": stores("1"), "kernels/runs.py": stores("1", "import os")}
+    for setting, by_nvvm in [("", True), ('backend = "llvm"', False)]:
+        artifacts = compile_project(files, f"targets = 80\n{setting}").values()
+        assert [b"NVIDIA NVVM" in b"".join(each.files.values()) for each in artifacts] == [by_nvvm] * 2
+    assert compile_project(toml='targets = 80\nbackend = "nvvm"') == {}
+
+
 def test_a_setting_or_another_toolkit_recompiles(compile_project):
     compile_project({"kernels/a.ptx": EMPTY_PTX, "kernels/b.ptx": EMPTY_PTX}, "targets = 80")
     assert list(compile_project(toml='targets = 80\nfiles."b.ptx".lineinfo = true')) == ["b.ptx"]
