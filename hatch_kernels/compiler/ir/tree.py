@@ -217,7 +217,6 @@ class Function:
     uses_sm: bool  # whether a newer architecture could give another tree
     cpu_obstacle: str | None
     polls: bool  # whether one of its loops may wait for another block
-    is_checked: bool  # whether its arrays' indices are
     fast: Function | None = None  # the same, for launches that meet what it assumes
     assumes: FastBody = NO_ASSUMPTIONS
     unaliased: set[int] = field(default_factory=set)  # arrays whose written bytes nothing else reaches

@@ -1,12 +1,10 @@
 """The optimisation pipeline. A kernel still fails exactly when, and where, it would have."""
 
-import os
 from dataclasses import replace
 
 from hatch_kernels.compiler.ir.cloning import Cloner
-from hatch_kernels.compiler.ir.tree import Function, walk
+from hatch_kernels.compiler.ir.tree import Function
 from hatch_kernels.compiler.passes.array_assumptions import useful_alignments, useful_disjointness
-from hatch_kernels.compiler.passes.check_deferral import defer_checks
 from hatch_kernels.compiler.passes.check_elimination import CheckAnalysis
 from hatch_kernels.compiler.passes.check_hoisting import hoist_checks
 from hatch_kernels.compiler.passes.check_merging import merge_guards
@@ -16,7 +14,6 @@ from hatch_kernels.compiler.passes.float_extremes import select_extremes
 from hatch_kernels.compiler.passes.float_narrowing import narrow_floats
 from hatch_kernels.compiler.passes.full_unrolling import unroll_short_loops
 from hatch_kernels.compiler.passes.growth_analysis import bound_accumulators
-from hatch_kernels.compiler.passes.if_conversion import convert_branches
 from hatch_kernels.compiler.passes.launch_conditions import LaunchConditions
 from hatch_kernels.compiler.passes.load_hoisting import hoist_loads
 from hatch_kernels.compiler.passes.loop_analysis import loops_are_closed
@@ -37,7 +34,7 @@ from hatch_kernels.compiler.passes.unrolling import (
     limit_short_loops,
     rarely_run,
 )
-from hatch_kernels.compiler.passes.value_speculation import is_seed, speculate_values
+from hatch_kernels.compiler.passes.value_speculation import speculate_values
 from hatch_kernels.manifest import Contract, FastBody, Parameter
 
 
@@ -85,20 +82,13 @@ def _optimise_fast(function: Function, parameters: tuple[Parameter, ...], contra
     hoist_loads(function)
     merge_guards(body, analysis)
     limit_short_loops(body, analysis)
-    slow_paths = set()
-    if any(map(is_seed, walk(body))):
-        ranges = SymbolicRanges(body, launch)
-        if saturate_conversions(body, ranges):
-            ranges = SymbolicRanges(body, launch)
-        slow_paths = speculate_values(body, ranges)
-    remove_dead_code(body)
-    deferred = (
-        defer_checks(function, parameters, slow_paths) if can_copy and not os.environ.get("NODEFER") else []
-    )
     hint_unrolling(body)
-    cap_unrolling(body, Origins(body))
     reduce_strength(body)
-    narrow(body, SymbolicRanges(body, launch))
-    for loop in deferred if not os.environ.get("NOCONV") else []:
-        convert_branches(loop)
+    ranges = SymbolicRanges(body, launch)
+    if saturate_conversions(body, ranges):
+        ranges = SymbolicRanges(body, launch)
+    if speculate_values(body, ranges):
+        ranges = SymbolicRanges(body, launch)
+    cap_unrolling(body, Origins(body))
+    narrow(body, ranges)
     function.assumes = FastBody("", launch.conditions(), (*aligned.items(),), (*sorted(disjoint),))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from hatch_kernels.compiler.ir import ops
 from hatch_kernels.compiler.ir.tree import (
     Body,
@@ -72,13 +70,6 @@ def loops_are_closed(function: Body) -> bool:
 
 def likely_bodies(node: Node) -> list[Body]:
     return [node.then] if isinstance(node, If) and node.likely else bodies_of(node)
-
-
-def likely_nodes(body: Body) -> Iterator[Node]:
-    for node in body:
-        yield node
-        for inner in likely_bodies(node):
-            yield from likely_nodes(inner)
 
 
 def is_convergent(node: Node) -> bool:

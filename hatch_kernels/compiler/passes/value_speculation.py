@@ -56,22 +56,22 @@ class _Derived:
     weight: float
 
 
-def is_seed(node: Node) -> bool:
+def _is_seed(node: Node) -> bool:
     is_load = isinstance(node, Op) and node.opcode is ops.LOAD and node.high == I32.high and node.type is I32
     return is_load or is_conversion(node)
 
 
-def speculate_values(body: Body, ranges: Ranges) -> set[If]:
-    """Return the branches that it made."""
+def speculate_values(body: Body, ranges: Ranges) -> bool:
+    """Return whether anything changed."""
     speculator = _Speculator(body, ranges)
     speculator.visit(body)
-    return speculator.versions
+    return speculator.versions > 0
 
 
 class _Speculator:
     def __init__(self, function: Body, ranges: Ranges) -> None:
         self.function, self.ranges = function, ranges
-        self.versions: set[If] = set()
+        self.versions = 0
         self.derived: dict[Value, _Derived] = {}
         self.sources: dict[Value, list[Value]] = defaultdict(list)
         self.depths: dict[Op, int] = {}
@@ -94,7 +94,7 @@ class _Speculator:
             if not isinstance(node, Op):
                 continue
             self.depths[node] = depth
-            if is_seed(node):
+            if _is_seed(node):
                 self.derived[node] = _Derived(frozenset([node]), 1)
             elif node in self.ranges.operands:
                 narrow = [I32.holds(*each) for each in self.ranges.operands[node]]
@@ -142,7 +142,7 @@ class _Speculator:
 
     def visit(self, body: Body) -> None:
         position = 0
-        while position < len(body) and len(self.versions) < MAX_VERSIONS:
+        while position < len(body) and self.versions < MAX_VERSIONS:
             if body[position] in self.useful:
                 self._version(body, position)
             for inner in likely_bodies(body[position]):
@@ -174,8 +174,7 @@ class _Speculator:
         cloner = Cloner()
         slow = rarely_run(cloner.body(copied))
         test, are_small = _test(seeds, math.floor(SMALL / max(2, *(self.derived[op].weight for op in gains))))
-        self.versions.add(branch := If(are_small, copied, slow, likely=True))
-        tail: Body = [branch]
+        tail: Body = [If(are_small, copied, slow, likely=True)]
         if after:
             label = Label()
             label.phis = [like(value, label) for value in live]
@@ -184,6 +183,7 @@ class _Speculator:
             slow.append(Jump(label, [*map(cloner.value, live)]))
             tail = [Region(label, tail), *after]
         body[start:] = [*before, *test, *tail]
+        self.versions += 1
         self.useful.difference_update(seeds)
 
     def _gather(self, body: Body) -> tuple[list[Op], Body, Body]:

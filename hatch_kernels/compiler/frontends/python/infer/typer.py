@@ -105,6 +105,4 @@ def _type(cx: _Typer) -> Function:
     cx.findings.polling_loops.update(origin for label, origin in cx.while_loops.items() if label in waiting)
     if signature.fast_math and architecture:
         demote_floats(cx.build.body)
-    return Function(
-        cx.build.body, slots, signature.span, cx.uses_sm, cx.cpu_obstacle, cx.waits_by_polling, cx.checks
-    )
+    return Function(cx.build.body, slots, signature.span, cx.uses_sm, cx.cpu_obstacle, cx.waits_by_polling)
