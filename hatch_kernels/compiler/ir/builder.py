@@ -178,7 +178,7 @@ def bounds_of(opcode: Opcode, type: Type, a: tuple[int, int], b: tuple[int, int]
     if opcode in (ops.ADD, ops.SUB, ops.MUL):
         corners = [_FOLDS[opcode](x, y) for x in a for y in b]
     elif opcode in (ops.SHL, ops.SHR):
-        corners = [_FOLDS[opcode](x, min(max(y, 0), 63)) for x in a for y in b]
+        corners = [_FOLDS[opcode](x, min(max(y, 0), 64)) for x in a for y in b]
     elif opcode is ops.QUOT:
         corners = [a_low // max(b_high, 1), a_high // max(b_low, 1)]
     elif opcode is ops.REM:

@@ -23,7 +23,7 @@ from hatch_kernels.compiler.ir.tree import (
 )
 from hatch_kernels.compiler.passes.loop_analysis import can_leave, is_unique, trip_count
 
-MAX_GUARDS, MAX_NODES = 24, 400
+MAX_GUARDS, MAX_NODES = 40, 600
 
 
 class _CannotUnroll(Exception):

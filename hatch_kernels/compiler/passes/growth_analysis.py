@@ -113,10 +113,11 @@ class _Growth:
             return
         if total.constant is None:
             self.launch.require(("<=", self.launch.sum_of(total), number(LIMIT)))
-        limit = total.constant or LIMIT
         self.totals |= dict.fromkeys(members, total)
         for member in members:
             if member in self.carried and isinstance(member, Value):
+                # An element that was never written could be anything, so no check may rest on a load's bounds.
+                limit = total.constant if total.constant and isinstance(member, Phi) else LIMIT
                 member.low, member.high = meet((member.low, member.high), (-limit, limit))
 
     def _magnitude(self, member: _Member, user: Node) -> Polynomial | None:

@@ -70,7 +70,7 @@ class _Narrower:
             type = _holding(result)
         if type:
             args = [arg if arg.type is BOOL else self._low_half(arg, type) for arg in op.args]
-            if op.opcode in ops.UNSIGNED:
+            if op.opcode in (*ops.UNSIGNED, ops.SHL, ops.SHR):  # lowering goes by this operand's bounds
                 args[1] = build.bounded(args[1], *operands[1])
             half = build.emit(op.opcode, type, *args, info=is_exact)
             half.low, half.high = result

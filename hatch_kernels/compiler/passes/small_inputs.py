@@ -83,10 +83,10 @@ def _unless_zero(divisor: Value) -> Value:
 
 
 def _counted_by(count: Value) -> tuple[Value, ...]:
-    """A shift's count is clamped to 64, and then halved."""
+    """A shift's count is clamped to 64."""
     if not isinstance(count, Op):
         return ()
-    if count.opcode in (ops.COPY, ops.CONVERT) or (count.opcode is ops.SHR and is_const(count.args[1], 1)):
+    if count.opcode in (ops.COPY, ops.CONVERT):
         return count.args[:1]
     return count.args[1:2] if count.opcode is ops.SELECT and is_const(count.args[2], 64) else ()
 

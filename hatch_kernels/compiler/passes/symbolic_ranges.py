@@ -165,14 +165,14 @@ class SymbolicRanges(Ranges):
     def _polynomial(self, term: Term) -> Polynomial:
         return Polynomial.of(term[1]) if term[0] == "number" else self.launch.atom(term)
 
-    def _divided(self, form: Polynomial, divisor: Term) -> Polynomial:
+    def _divided(self, form: Polynomial, divisor: Term) -> Polynomial | None:
         if form == _ZERO:
             return form
         if form.constant is not None and divisor[0] == "number":
             return Polynomial.of(form.constant // divisor[1] + 1)
         quotient = ("//", self.launch.sum_of(form), divisor)
-        # Rounds of sums and quotients would double its length each time. The dividend is a bound too.
-        return self.launch.atom(quotient) + 1 if is_short(quotient) else form
+        # Rounds of sums and quotients would double its length each time.
+        return self.launch.atom(quotient) + 1 if is_short(quotient) else None
 
     def _merged(self, label: Label) -> None:
         super()._merged(label)

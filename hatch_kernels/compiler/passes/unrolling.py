@@ -77,8 +77,9 @@ def hint_unrolling(body: Body) -> int:
 
 def _hint(loop: Loop, cost: int) -> int:
     iterations, cost = trip_count(loop), max(cost, 1)
-    if iterations is None and loop.unroll is None and loop.counter and cost >= _UNBOUNDED:
-        loop.unroll = 1  # copies of an inner loop gain nothing
+    is_outer = cost >= _UNBOUNDED and any(isinstance(node, Loop) and node.counter for node in walk(loop.body))
+    if iterations is None and loop.unroll is None and loop.counter and is_outer:
+        loop.unroll = 1  # copies of an inner loop gain nothing, but a `while` may yet be unrolled away
     if iterations is None or loop.unroll is not None:
         return _UNBOUNDED
     most = MAX_NODES // _size(loop.body)

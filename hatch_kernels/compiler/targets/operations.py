@@ -25,6 +25,12 @@ def lower_operation(dialect: Dialect, builder: ir.IRBuilder, op: Op, args: list[
     match op.opcode:
         case ops.ADD | ops.SUB | ops.MUL | ops.DIV if op.type.is_float:
             return getattr(builder, "f" + op.opcode.name)(*args, flags=dialect.float_flags(op))
+        case ops.SHL | ops.SHR if op.args[1].high >= op.type.bits:
+            # Two half shifts, and not a select of zero: of that, LLVM 22 makes a PTX shift that reads only
+            # the count's low 32 bits.
+            shift = builder.shl if op.opcode is ops.SHL else builder.ashr if signed else builder.lshr
+            half = builder.lshr(args[1], args[1].type(1))
+            return shift(shift(args[0], half), builder.sub(args[1], half))
         case ops.ADD | ops.SUB | ops.MUL | ops.SHL:
             return getattr(builder, op.opcode.name)(
                 *args, flags=["nsw" if signed else "nuw"] if op.info else []

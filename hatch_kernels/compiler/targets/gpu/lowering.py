@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -10,12 +9,14 @@ from collections.abc import Iterable
 from llvmlite import ir
 
 from hatch_kernels.compiler.ir import ops
-from hatch_kernels.compiler.ir.tree import Call, Const, Function, Op, Storage
+from hatch_kernels.compiler.ir.tree import Call, Function, Op, Storage
 from hatch_kernels.compiler.ir.types import BY_NAME, F32, I32, POINTER
 from hatch_kernels.compiler.targets import llvm_ir
 from hatch_kernels.compiler.targets.control_flow import lower_body
 from hatch_kernels.compiler.targets.dialect import Dialect, allocate, pack_words
 from hatch_kernels.compiler.targets.gpu import speculation
+from hatch_kernels.compiler.targets.gpu.assembly import GLOBAL, assembly, hinted, inline, saturate, together
+from hatch_kernels.compiler.targets.gpu.float_order import ordered
 from hatch_kernels.compiler.targets.gpu.lineinfo import LineInfo
 from hatch_kernels.compiler.targets.llvm_ir import ADDRESS, BIT, BYTE, INT, LONG, NOTHING, llvm_type
 from hatch_kernels.compiler.targets.operations import from_memory
@@ -24,7 +25,7 @@ from hatch_kernels.language.intrinsics.table import Effect, Libdevice, Llvm, Ptx
 from hatch_kernels.manifest import MAX_EXTENT, Entry, Scalar, Slot, Variable, align_of
 
 _MOST_ANCHORED = 16
-_GLOBAL, _SHARED, _CONSTANT = 1, 3, 4
+_SHARED, _CONSTANT = 3, 4
 
 
 class GpuDialect(Dialect):
@@ -124,7 +125,7 @@ class GpuDialect(Dialect):
         if storage.space == "variable":
             memory = self.module.globals[storage.symbol]
         elif storage.space in ("table", "constant"):
-            memory = self.data(storage, _GLOBAL if storage.space == "table" else _CONSTANT)
+            memory = self.data(storage, GLOBAL if storage.space == "table" else _CONSTANT)
         else:
             memory = self._shared(storage)
         return builder.addrspacecast(builder.bitcast(memory, BYTE.as_pointer(memory.addrspace)), ADDRESS)
@@ -151,7 +152,7 @@ class GpuDialect(Dialect):
         # ptxas reconverges threads at a block that several branches share, which slows the likely path.
         self.failure = None
         if len(loaded) > 1:  # LLVM would sink loads past the check, where they wait for the one that it tests
-            _inline(builder, [], loaded[-_MOST_ANCHORED:], Ptx("", Effect.OUTPUT))
+            inline(builder, [], loaded[-_MOST_ANCHORED:], Ptx("", Effect.OUTPUT))
 
     def fail(self, builder: ir.IRBuilder, number: int, details: list[ir.Value]) -> None:
         """A cold block, which needs no register but the check's number."""
@@ -160,22 +161,22 @@ class GpuDialect(Dialect):
                 self.failure = builder.phi(INT)
                 # Its own text keeps it from being merged with another.
                 code = Ptx(f"st.volatile.global.u32 [$0], $1; membar.sys; trap; // {number}", Effect.WRITES)
-                record = builder.addrspacecast(builder.function.args[-1], BYTE.as_pointer(_GLOBAL))
-                _inline(builder, [], [record, self.failure], code)
+                record = builder.addrspacecast(builder.function.args[-1], BYTE.as_pointer(GLOBAL))
+                inline(builder, [], [record, self.failure], code)
                 builder.unreachable()
         self.failure.add_incoming(INT(number), builder.block)
         builder.branch(self.failure.parent)
 
     def instead(self, builder: ir.IRBuilder, op: Op, args: list[ir.Value]) -> ir.Value | None:
         if op.opcode in (ops.LOAD, ops.WIDE_LOAD, ops.STORE, ops.WIDE_STORE) and op.info:
-            return _hinted(builder, op, args[0], args[1:])
+            return hinted(builder, op, args[0], args[1:])
         if op.opcode is ops.CONVERT and op.args[0].type.is_float and op.type.is_integer:
-            return _saturate(builder, op, args[0])
-        if op.opcode is ops.COMPARE and op.info in ("<", ">") and op.args[0].type.is_float:
-            return None if self.fast_math else _strict_order(builder, op, args)
+            return saturate(builder, op, args[0])
+        if not self.fast_math and (replacement := ordered(builder, op, args)) is not None:
+            return replacement
         if op.opcode is not ops.ADVANCE:
             return None
-        pointer = BYTE.as_pointer(_GLOBAL)
+        pointer = BYTE.as_pointer(GLOBAL)
         add = ir.InlineAsm(ir.FunctionType(pointer, [pointer, LONG]), "add.s64 $0, $1, $2;", "=l,l,l")
         operands = [builder.addrspacecast(args[0], pointer), args[1]]
         return builder.addrspacecast(builder.call(add, operands, attrs=["readnone", "nounwind"]), ADDRESS)
@@ -197,7 +198,7 @@ class GpuDialect(Dialect):
             case Call(Llvm(name, flags=flags)):
                 if "{t}" in name:
                     name = name.format(t=op.args[0].type.name.replace("u", "i"))
-                result = _together([llvm_type(each.type) for each in op.results])
+                result = together([llvm_type(each.type) for each in op.results])
                 call = self.call(builder, name, result, *args, *map(BIT, map(int, flags)))
                 call.fastmath.update(dict.fromkeys(self.float_flags(op) if op.type.is_float else ()))
                 return call
@@ -212,36 +213,9 @@ class GpuDialect(Dialect):
 
     def _small_argument(self, builder: ir.IRBuilder, op: Op) -> ir.Value:
         """If LLVM saw the whole of it, it would widen the arithmetic on its low half again."""
-        half = _inline(builder, [INT], [self.arguments[op.info]], Ptx("cvt.u32.u64 $0, $1;", Effect.PURE))
+        half = inline(builder, [INT], [self.arguments[op.info]], Ptx("cvt.u32.u64 $0, $1;", Effect.PURE))
         half.set_metadata("range", self.module.add_metadata([INT(op.low), INT(op.high + 1)]))
         return builder.sext(half, LONG)
-
-
-def _saturate(builder: ir.IRBuilder, op: Op, value: ir.Value) -> ir.Value:
-    """`cvt` clamps by itself, which LLVM does not know. It gives 0 for a NaN only from and to 32 bits."""
-    source, bits = op.args[0].type, max(op.type.bits, 32)
-    sign = "s" if op.type.kind == "signed" else "u"
-    code = Ptx(f"cvt.rzi.{sign}{op.type.bits}.{source.name} $0, $1;", Effect.PURE)
-    result = _inline(builder, [ir.IntType(bits)], [value], code)
-    if (source.bits, op.type.bits) != (32, 32):
-        result = builder.select(builder.fcmp_ordered("==", value, value), result, result.type(0))
-    return builder.trunc(result, llvm_type(op.type))
-
-
-def _strict_order(builder: ir.IRBuilder, op: Op, args: list[ir.Value]) -> ir.Value | None:
-    """LLVM makes `x if x < 0 else 0.0` a `min`, which is wrong for -0.0. A copy hides that from it.
-
-    Any operand may turn out to be a constant, as when a loop is unrolled. ptxas removes the copy.
-    """
-    if any(isinstance(each, Const) and each.value for each in op.args):
-        return None
-    # The older operand is copied where it is made, since LLVM merges no branch that holds assembly.
-    side = min((0, 1), key=lambda side: -1 if isinstance(op.args[side], Const) else op.args[side].serial)
-    made = args[side].parent if isinstance(args[side], ir.Instruction) else builder.function.entry_basic_block
-    with contextlib.nullcontext() if made is builder.block else builder.goto_block(made):
-        code = Ptx(f"mov.{op.args[side].type} $0, $1;", Effect.PURE)
-        copy = _inline(builder, [args[side].type], [args[side]], code)
-    return builder.fcmp_ordered(op.info, *((args[0], copy) if side else (copy, args[1])))
 
 
 def _parameter_type(entry: Entry, slot: Slot) -> ir.Type:
@@ -251,51 +225,3 @@ def _parameter_type(entry: Entry, slot: Slot) -> ir.Type:
     if isinstance(kind, Scalar) and kind.name in BY_NAME:
         return llvm_ir.memory_type(BY_NAME[kind.name])
     return ir.ArrayType(BYTE, slot.size).as_pointer()
-
-
-def _register(type: ir.Type) -> str:
-    return (
-        "l"
-        if type.is_pointer
-        else {"i16": "h", "i32": "r", "i64": "l", "float": "f", "double": "d"}[str(type)]
-    )
-
-
-def _together(results: list[ir.Type]) -> ir.Type:
-    return ir.LiteralStructType(results) if len(results) > 1 else results[0] if results else NOTHING
-
-
-def _hinted(builder: ir.IRBuilder, op: Op, pointer: ir.Value, values: list[ir.Value]) -> ir.Value:
-    """A load or a store with a cache operator, which LLVM has no way to ask for."""
-    moved = op.results or op.args[1:]
-    type, count = moved[0].type, len(moved)
-    register = ir.IntType(16) if type.bits == 8 else llvm_type(type)  # PTX has none narrower
-    access = f"global.{op.info}{f'.v{count}' * (count > 1)}.b{type.bits}"
-    names = ", ".join(f"${k}" for k in range(count))
-    names = f"{{{names}}}" if count > 1 else names
-    place = builder.addrspacecast(pointer, BYTE.as_pointer(_GLOBAL))
-    if values:
-        values = [builder.zext(value, register) if type.bits == 8 else value for value in values]
-        return _inline(builder, [], [*values, place], Ptx(f"st.{access} [${count}], {names};", Effect.WRITES))
-    effects = Effect.READS | Effect.WRITES if op.info == "cv" else Effect.READS  # so that it is never merged
-    loaded = _inline(builder, [register] * count, [place], Ptx(f"ld.{access} {names}, [${count}];", effects))
-    return builder.trunc(loaded, BYTE) if type.bits == 8 else loaded
-
-
-def assembly(builder: ir.IRBuilder, op: Op, args: list[ir.Value], code: Ptx, tied: int = 0) -> ir.Value:
-    return _inline(builder, [llvm_type(each.type) for each in op.results], args, code, tied)
-
-
-def _inline(
-    builder: ir.IRBuilder, results: list[ir.Type], args: list[ir.Value], code: Ptx, tied: int = 0
-) -> ir.Value:
-    constraints = ["=" + _register(type) for type in results]
-    constraints += [_register(arg.type) for arg in args[: len(args) - tied]]
-    constraints += map(str, range(len(results) - tied, len(results)))
-    constraints += ["~{memory}"] if code.effects & (Effect.READS | Effect.WRITES) else []
-    signature = ir.FunctionType(_together(results), [arg.type for arg in args])
-    must_run = bool(code.effects & ~Effect.READS)
-    snippet = ir.InlineAsm(signature, llvm_ir.escape(code.text), ",".join(constraints), must_run)
-    attributes = ["convergent"] if Effect.CONVERGENT in code.effects else []
-    attributes += [] if must_run else ["readonly" if code.effects else "readnone"]
-    return builder.call(snippet, args, attrs=[*attributes, "nounwind"])

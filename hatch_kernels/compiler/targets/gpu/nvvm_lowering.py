@@ -10,7 +10,8 @@ from hatch_kernels.compiler.ir import ops
 from hatch_kernels.compiler.ir.tree import Const, Op
 from hatch_kernels.compiler.ir.types import F32
 from hatch_kernels.compiler.targets import llvm_ir
-from hatch_kernels.compiler.targets.gpu.lowering import GpuDialect, assembly
+from hatch_kernels.compiler.targets.gpu.assembly import assembly
+from hatch_kernels.compiler.targets.gpu.lowering import GpuDialect
 from hatch_kernels.compiler.targets.llvm_ir import BIT, INT, either, llvm_type
 from hatch_kernels.language.intrinsics.table import Ptx
 from hatch_kernels.manifest import Slot
@@ -50,6 +51,10 @@ class ModernDialect(GpuDialect):
         return self.call(builder, "__nv_sqrt" + "f" * (value.type == llvm_type(F32)), value.type, value)
 
     def instead(self, builder: ir.IRBuilder, op: Op, args: list[ir.Value]) -> ir.Value | None:
+        if op.opcode is ops.ADVANCE:
+            return None  # given our assembly for it in a nested loop, libNVVM never returns
+        if (replacement := super().instead(builder, op, args)) is not None:
+            return replacement
         if op.opcode is ops.ATOMIC and op.info == "fadd":
             return self.add_float(builder, op, args)
         if op.opcode is ops.ATOMIC and op.info in ("uinc_wrap", "udec_wrap"):
@@ -62,9 +67,7 @@ class ModernDialect(GpuDialect):
             )
         if self.fast_math and op.opcode is ops.DIV and op.type is F32 and not isinstance(op.args[1], Const):
             return self.call(builder, "__nv_fast_fdividef", args[0].type, *args)  # no option gives nvcc's
-        if op.opcode is ops.ADVANCE:
-            return None  # given our assembly for it in a nested loop, libNVVM never returns
-        return super().instead(builder, op, args)
+        return None
 
     def add_float(self, builder: ir.IRBuilder, op: Op, args: list[ir.Value]) -> ir.Value:
         """CUDA 12's verifier refuses both the instruction and the older intrinsic."""

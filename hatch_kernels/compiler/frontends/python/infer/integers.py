@@ -109,14 +109,7 @@ def _shift_count(build: Builder, number: Integer) -> Value:
 
 
 def _shift(build: Builder, opcode: ops.Opcode, value: Value, count: Value) -> Value:
-    count = build.resize(count, value.type)
-    if count.high < 64:
-        return build.integer(opcode, value, count)
-    # Two half shifts, and not a select of zero: of that, LLVM 22 makes a PTX shift that reads only
-    # the count's low 32 bits.
-    half = build.integer(ops.SHR, count, 1)
-    rest = build.bounded(build.integer(ops.SUB, count, half), 0, 32)
-    return build.integer(opcode, build.integer(opcode, value, half), rest)
+    return build.integer(opcode, value, build.resize(count, value.type))
 
 
 def _shift_left(cx: Context, number: Integer, count: Value, type: Type) -> Integer:
