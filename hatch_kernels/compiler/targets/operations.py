@@ -81,7 +81,9 @@ def lower_operation(dialect: Dialect, builder: ir.IRBuilder, op: Op, args: list[
 
 
 def offset(builder: ir.IRBuilder, pointer: ir.Value, count: ir.Value, size: int) -> ir.Value:
-    items = builder.bitcast(pointer, (ir.ArrayType(BYTE, size) if size > 1 else BYTE).as_pointer())
+    # libNVVM's legacy dialect joins the accesses of neighbours only where the items are scalars.
+    item = ir.IntType(8 * size) if size in (1, 2, 4, 8) else ir.ArrayType(BYTE, size)
+    items = builder.bitcast(pointer, item.as_pointer())
     return builder.bitcast(builder.gep(items, [count], inbounds=True), llvm_ir.ADDRESS)
 
 
