@@ -155,7 +155,7 @@ class Runner:
 
 
 class BodyRunner(Runner):
-    """Keeps the last launch's `body`, and counts them all in `bodies`. A `general` one needs its own package."""
+    """Keeps the last launch's `body`, and counts all in `bodies`. A `general` one needs its own package."""
 
     def __init__(self, module, device, general=False):
         super().__init__(module, device)

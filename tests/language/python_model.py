@@ -149,7 +149,8 @@ class Model:
 
         try:
             with np.errstate(all="ignore"):
-                for cuda.blockIdx in _places(cuda.gridDim):
+                for block in _places(cuda.gridDim):
+                    cuda.blockIdx = block
                     self._run_block({place: thread() for place in _places(cuda.blockDim)})
         except (IndexError, ZeroDivisionError, ValueError, AssertionError) as error:
             frames = traceback.extract_tb(error.__traceback__)

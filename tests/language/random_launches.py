@@ -34,78 +34,163 @@ SHAPES = {
 }
 _LOADED, _LONGEST = 8, 300  # the lengths of `table` and `x`, and of `a` at most
 
-# Each <name> is filled from these lists. $name is a variable of the one statement.
+# A <part> is one of these choices, or a variable if it is <name>.
 _PARTS = {
-    "size": "n|n|n|p|s|s|sizes.width|sizes.height|m.shape[0]|m.shape[1]|len(a)|len(big)|(n + 1)|(n - s)|3|8",
-    "count": "n|s|sizes.width|m.shape[0]|len(a)|3|5|(n + s)|(i + 2)|(<loaded> & 7)|min(p, 9)",
-    "amount": "1|1|2|n|s|p|sizes.width|i|<name>|(<loaded> & 255)|(<loaded> >> 8)|<loaded>",
-    "shift": "s|s|p|sizes.width|(s + 1)|(n & 31)|1|4|29",
-    "loaded": "table[<name> & 7]|table[t % len(table)]|table[1]",
-    "real": "x[<name> & 7]|x[t % len(x)]|x[1]|x[t & 7] * 0.5|x[2] * s|<name> * 0.5|(<name> + 0.5) / 4|<name> / max(n, 1)",
-    "whole": "int(<real>)|int(<real>)|math.floor(<real>)|math.ceil(<real>)|i64(i32(<real>))",
-    "leaf": "<name>|<name>|<name>|<size>",
-    "index": (
-        "<name>|<name> + <leaf>|<name> - <leaf>|<name> * <size> + <name>|<name> * <size> + <name>|"
-        "(<name> * <size> + <name>) * <size> + <name>|<name> + <size> * <size>|<size> - 1 - <name>|"
-        "(<index>) // <size>|(<index>) % <size>|<name> // <size> % <size>|((<index>) << <shift>)|"
-        "((<index>) >> <shift>)|(<name> ^ (1 << <shift>))|((<index>) & (<size> - 1))|min(<index>, <leaf>)|"
-        "max(<index>, <leaf>)|abs(<index>)|2 * <name> + 1|<name> * 40000|<name> + <loaded>|-<name>|"
-        "(<index> if <test> else <leaf>)|i32(<index>)|(<index>) // 3"
-    ),
-    "test": "<index> < <leaf>|<index> >= <leaf>|0 <= <index> < <size>|<name> != <leaf>|<name> % 2 == 0",
-    "element": (
-        "a[<name>]|a[<index>]|a[(<index>) % len(a)]|a[max(0, min(<index>, len(a) - 1))]|big[<index>]|big[<index>]|"
-        "big[(<index>) % len(big)]|m[<name>, <name>]|m[<index>, <name> % m.shape[1]]|"
-        "m[<name> // m.shape[1], <name> % m.shape[1]]|m.T[(<index>) % m.shape[1]][0]|len(big[<index>:<leaf>:3])|"
-        "(3, 1, 4, 1, 5, 9)[<name> % 7]|big[:: max(<size>, 1)][<name>]|big[::-1][<index>]"
-    ),
-    "range": (
-        "<count>|<count>|<count>|<count> - 1, -1, -1|i, <size>, cuda.gridsize(1)|0, <size>, <size>|"
-        "n - 3, n + 2|p + i, p + i - 7, -2|i * n, i * n + 4|-s, s + 1|table[0], table[0] + 3|<size>, <size>, s"
-    ),
-    "step": (
-        "$sum + <amount>|$sum + <amount>|$sum - <amount>|max($sum + <amount>, <leaf>)|min($sum, <loaded>) + 1|"
-        "max($sum, <loaded>)|$sum + <element>|$sum + (<test>)|$sum + <whole> % <size>|$sum // 2 + <amount>|"
-        "($sum + <amount> if <test> else $sum)|$sum + a[<loaded> % <size>]|$sum + a[$sum % <size>]"
-    ),
-    "use": "$sum|$sum // <size>|$sum % 7 + $sum // 5|($sum > <leaf>) + 2 * ($sum < 0)|int($sum * 0.5)",
+    "size": """n | n | n | p | s | s | sizes.width | sizes.height | m.shape[0] | m.shape[1] | len(a) |
+        len(big) | (n + 1) | (n - s) | 3 | 8""",
+    "count": """n | s | sizes.width | m.shape[0] | len(a) | 3 | 5 | (n + s) | (i + 2) | (<loaded> & 7) |
+        min(p, 9)""",
+    "amount": "1 | 1 | 2 | n | s | p | sizes.width | <name> | (<loaded> & 255) | (<loaded> >> 8) | <loaded>",
+    "shift": "s | s | p | sizes.width | (s + 1) | (n & 31) | 1 | 4 | 29",
+    "loaded": "table[<name> & 7] | table[t % len(table)] | table[1]",
+    "real": """x[<name> & 7] | x[t % len(x)] | x[1] | x[t & 7] * 0.5 | x[2] * s | <name> * 0.5 |
+        (<name> + 0.5) / 4 | <name> / max(n, 1)""",
+    "whole": "int(<real>) | int(<real>) | math.floor(<real>) | math.ceil(<real>) | i64(i32(<real>))",
+    "leaf": "<name> | <name> | <name> | <size>",
+    "index": """<name> | <name> + <leaf> | <name> - <leaf> | <name> * <size> + <name> | -<name> |
+        <name> * <size> + <name> | (<name> * <size> + <name>) * <size> + <name> | <name> + <size> * <size> |
+        <size> - 1 - <name> | (<index>) // <size> | (<index>) % <size> | <name> // <size> % <size> |
+        ((<index>) << <shift>) | ((<index>) >> <shift>) | (<name> ^ (1 << <shift>)) | (<index>) // 3 |
+        ((<index>) & (<size> - 1)) | min(<index>, <leaf>) | max(<index>, <leaf>) | abs(<index>) |
+        2 * <name> + 1 | <name> * 40000 | <name> + <loaded> | (<index> if <test> else <leaf>) |
+        i32(<index>)""",
+    "test": """<index> < <leaf> | <index> >= <leaf> | 0 <= <index> < <size> | <name> != <leaf> |
+        <name> % 2 == 0""",
+    "element": """a[<name>] | a[<index>] | a[(<index>) % len(a)] | a[max(0, min(<index>, len(a) - 1))] |
+        big[<index>] | big[<index>] | big[(<index>) % len(big)] | m[<name>, <name>] | big[::-1][<index>] |
+        m[<index>, <name> % m.shape[1]] | m[<name> // m.shape[1], <name> % m.shape[1]] |
+        m.T[(<index>) % m.shape[1]][0] | len(big[<index>:<leaf>:3]) | big[:: max(<size>, 1)][<name>] |
+        (3, 1, 4, 1, 5, 9)[<name> % 7]""",
+    "range": """<count> | <count> | <count> | <count> - 1, -1, -1 | i, <size>, cuda.gridsize(1) |
+        0, <size>, <size> | n - 3, n + 2 | p + i, p + i - 7, -2 | i * n, i * n + 4 | -s, s + 1 |
+        table[0], table[0] + 3 | <size>, <size>, s""",
+    "step": """$sum + <amount> | $sum + <amount> | $sum - <amount> | max($sum + <amount>, <leaf>) |
+        min($sum, <loaded>) + 1 | max($sum, <loaded>) | $sum + <element> | $sum + (<test>) |
+        $sum + <whole> % <size> | $sum // 2 + <amount> | ($sum + <amount> if <test> else $sum) |
+        $sum + a[$sum % <size>]""",
+    "gathered": """a[$at] | big[$at + <leaf>] | big[$at] // <size> | 99 // ($at + 1) | $at % <size> |
+        (3, 1, 4, 1, 5, 9, 2, 6, 5, 3)[$at] | a[$sum & 63] | (a[$at] if $at > 2 else <leaf>)""",
+    "scanned": """max($tile[t], $tile[max(t - 1, 0)]) + <amount> | min($tile[0] + <amount>, $tile[t] + 1) |
+        $tile[0] + $tile[t] | $tile[t // 2] + <amount>""",
+    "use": """$sum | $sum // <size> | $sum % 7 + $sum // 5 | ($sum > <leaf>) + 2 * ($sum < 0) |
+        int($sum * 0.5)""",
 }
-_STATEMENTS = [
-    "$new = <index>",
-    "$new = <index>",
-    "$new = <element>",
-    "$rest = <index>\n$column = $rest % <size>\n$new = $rest // <size>\n@ = $column",
-    "$new = <index>\nif 0 <= $new < len(big): @ = big[$new]",
-    "$new = <index>\nif <test>: @ = <element>",
-    "$new = <whole>\n@ = $new % <size> + $new // 7",
-    "$new = max(0, min(<whole>, len(a) - 1))\n@ = a[$new]",
-    "$w = <whole>\nif 0 <= $w < len(big): @ = big[$w]\n@ = ($w < <leaf>) + 2 * ($w > <leaf>)",
-    "$w = <whole>\nif <test>: @ = big[$w]",
-    "$new = digits(<real>, <size>)",
-    "$new = <loaded> + <loaded> - <loaded>\n@ = $new % <size> + max($new, <loaded>) // 3",
-    "$sum = <leaf>\nfor $k in range(<range>):\n $sum = <step>\n$new = <use>",
-    "$sum = <leaf>\nfor $k in range(<range>):\n $sum = <step>\n$new = <use>",
-    "$sum = 0\nfor $k in range(<range>):\n if <test>: continue\n $sum = <step>\n$new = <use>",
-    "$sum = 0\nfor $k in range(<range>):\n $sum = <step>\n if $sum > <leaf>: break\n$new = <use>",
-    "$sum = 0\nfor $k in range(<count>):\n for $j in range(<count>):\n  $sum = <step>\n$new = <use>",
-    "$sum = 0\nfor $k in range(<range>):\n $sum = <step>\n @ = <use>",
-    "$sum, $k = 0, <leaf>\nwhile $k > 0:\n $sum = <step>\n $k //= 64\n$new = <use>",
-    "$sum, $k = 0, i\nwhile $k < <size>:\n $sum = <step>\n $k += max(<size>, 1)\n$new = <use>",
-    "$low, $high = 0, <size>\nwhile $low < $high:\n $k = ($low + $high) // 2\n"
-    " if $k < <leaf>: $low = $k + 1\n else: $high = $k\n$new = $low",
-    "$row = cuda.local.array(4, i32)\nfor $j in range(4): $row[$j] = <amount>\nfor $k in range(<count>):\n"
-    " $row[$k & 3] = max($row[($k + 3) & 3] + <amount>, $row[$k & 3] - 1)\n$sum = $row[t & 3] + $row[0]\n$new = <use>",
-]
+
+# A $variable belongs to the one statement, but later ones can read its $new. Each @ is a new output.
+_STATEMENTS = """\
+$new = <index>
+
+$new = <index>
+
+$new = <element>
+
+$rest = <index>
+@ = $rest % <size>
+$new = $rest // <size>
+
+$new = <index>
+if 0 <= $new < len(big): @ = big[$new]
+
+$new = <index>
+if <test>: @ = <element>
+
+$new = <whole>
+@ = $new % <size> + $new // 7
+
+$new = max(0, min(<whole>, len(a) - 1))
+@ = a[$new]
+
+$at = <whole>
+if 0 <= $at < len(big): @ = big[$at]
+@ = ($at < <leaf>) + 2 * ($at > <leaf>)
+
+$at = <whole>
+if <test>: @ = big[$at]
+
+$new = digits(<real>, <size>)
+
+$new = <loaded> + <loaded> - <loaded>
+@ = $new % <size> + max($new, <loaded>) // 3
+
+$sum = <leaf>
+for $k in range(<range>):
+ $sum = <step>
+$new = <use>
+
+$sum = 0
+for $k in range(<range>):
+ if <test>: continue
+ $sum = <step>
+$new = <use>
+
+$sum = 0
+for $k in range(<range>):
+ $sum = <step>
+ if $sum > <leaf>: break
+$new = <use>
+
+$sum = 0
+for $k in range(<count>):
+ for $j in range(<count>):
+  $sum = <step>
+$new = <use>
+
+$sum = 0
+for $k in range(<range>):
+ $sum = <step>
+ @ = <use>
+
+$sum = 0
+for $k in range(<range>):
+ $at = table[$k & 7]
+ if $at < 0: continue
+ $sum += <gathered>
+$new = <use>
+
+$sum = 0
+for $k in range(<range>):
+ $at = int(x[$k & 7])
+ $sum += <gathered>
+$new = <use>
+
+$sum, $k = 0, <leaf>
+while $k > 0:
+ $sum = <step>
+ $k //= 64
+$new = <use>
+
+$sum, $k = 0, i
+while $k < <size>:
+ $sum = <step>
+ $k += max(<size>, 1)
+$new = <use>
+
+$new, $high = 0, <size>
+while $new < $high:
+ $middle = ($new + $high) // 2
+ if $middle < <leaf>: $new = $middle + 1
+ else: $high = $middle
+
+$row = cuda.local.array(4, i32)
+for $j in range(4): $row[$j] = <amount>
+for $k in range(<count>):
+ $row[$k & 3] = max($row[($k + 3) & 3] + <amount>, $row[$k & 3] - 1)
+$sum = $row[t & 3] + $row[0]
+$new = <use>"""
+
 _WITH_BARRIERS = [
-    "$tile = cuda.shared.array(8, i32)\n$tile[t] = <amount>\ncuda.syncthreads()\n"
-    f"for $k in range({rounds}):\n $sum = {step}\n cuda.syncthreads()\n $tile[t] = $sum\n cuda.syncthreads()\n"
-    "$sum = $tile[0] + $tile[t]\n$new = <use>"
+    f"""\
+$tile = cuda.shared.array(4, i32)
+$tile[t] = <amount>
+cuda.syncthreads()
+for $k in range({rounds}):
+ $sum = <scanned>
+ cuda.syncthreads()
+ $tile[t] = $sum
+ cuda.syncthreads()
+$sum = $tile[0] + $tile[t]
+$new = <use>"""
     for rounds in ("s", "3", "sizes.width")
-    for step in (
-        "max($tile[t], $tile[max(t - 1, 0)]) + <amount>",
-        "min($tile[0] + <amount>, $tile[t] + 1)",
-        "$tile[0] + $tile[t]",
-    )
 ]
 _EXITS = ["if <test>: return", "if i >= <size>: return", "assert <name> <= <size> + 99"]
 
@@ -120,7 +205,8 @@ class LaunchWriter:
 
     def _fill(self, text, names):
         def part(match):
-            return self._fill(self.pick(names if match[1] == "name" else _PARTS[match[1]].split("|")), names)
+            choices = names if match[1] == "name" else _PARTS[match[1]].split("|")
+            return self._fill(self.pick(choices).strip(), names)
 
         return re.sub(r"<(\w+)>", part, text)
 
@@ -138,7 +224,7 @@ class LaunchWriter:
         return re.sub("@", self._slot, re.sub(r"\$(\w+)", rf"\g<1>{number}", "\n".join(lines))).split("\n")
 
     def kernel(self, name):
-        templates = [self.pick(_STATEMENTS) for _ in range(self.pick([1, 2, 2, 3]))]
+        templates = [self.pick(_STATEMENTS.split("\n\n")) for _ in range(self.pick([1, 2, 2, 3]))]
         if extra := self.pick([[], [], [], _WITH_BARRIERS, _EXITS]):
             templates.insert(self.random.randrange(len(templates)), self.pick(extra))
         thread, block = "cuda.threadIdx.x", "cuda.blockIdx.x"

@@ -1,12 +1,22 @@
-"""Loops that get a 32-bit copy give Python's answers on both sides of its limits."""
+"""Kernels that get a 32-bit body give Python's answers on both sides of its limits."""
 
 import itertools
 
 import numpy as np
+import pytest
 
 from hatch_kernels import Array, Array2D, Strided, cuda, f32, i32, i64, kernel
+from tests.language.harness import BodyRunner
 
-EDGES = [0, 5, -5, *(sign * 2**bits - near for sign in (1, -1) for bits in (29, 30, 31) for near in (1, 0))]
+LIMITS = 2**30, 2**31 - 2**24, 2**31
+EDGES = [0, 5, -5, *(sign * limit + near for sign in (1, -1) for limit in LIMITS for near in (-4, -1, 0, 1))]
+
+
+@pytest.fixture
+def run(run):
+    """Each test's launches must reach both bodies."""
+    yield (counting := BodyRunner(run.module, run.device))
+    assert counting.bodies.keys() == {"fast", "general"}
 
 
 @kernel
@@ -30,8 +40,10 @@ def count_together(out: Array[i64], base: i32, iterations: int, width: int) -> N
         cuda.syncthreads()
 
 
-def test_a_loop_with_a_barrier_asks_how_large_every_thread_s_values_are(run):
-    for base, width in itertools.product([0, -5, 2**30 - 3, 2**31 - 6, 2**31 - 1, -(2**31)], [7, -7, 2**33]):
+def test_a_loop_with_a_barrier_holds_every_thread_s_values(run):
+    for base, width in itertools.product(
+        [0, -5, 2**30 - 3, 2**31 - 2**24 - 9, 2**31 - 6, 2**31 - 1, -(2**31)], [7, -7, 2**33]
+    ):
         out = np.zeros(4, "i8")
         run(count_together, (1, 4), out, base, 5, width)
         assert out.tolist() == [sum((base + t + k) // width for k in range(5)) for t in range(4)]
@@ -63,7 +75,9 @@ def column_sums(m: Strided[Array2D[f32]], out: Array[f32], start: int) -> None:
 
 def test_a_pointer_steps_down_the_columns_of_any_view(run):
     whole = np.arange(41 * 6, dtype="f4").reshape(41, 6) % 7
-    for m, start in itertools.product([whole, whole[::-1, ::2], whole.T[:, :3], whole[:0]], [0, 1, 50]):
+    for m, start in itertools.product(
+        [whole, whole[::-1, ::2], whole.T[:, :3], whole[:0]], [0, 1, 50, 2**40]
+    ):
         out = np.ones(3, "f4")
         run(column_sums, (1, 3), m, out, start)
         np.testing.assert_array_equal(out, (m[:, :3] * m[::-1, :1])[start::2].sum(0))

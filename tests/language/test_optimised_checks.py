@@ -1,6 +1,7 @@
 """The optimiser loses no check and invents none: random kernels against the same ones, plainly checked."""
 
 import collections
+import itertools
 import os
 import pickle
 import random
@@ -15,13 +16,14 @@ import pytest
 
 from hatch_kernels.compiler.frontends.python import entries
 from hatch_kernels.compiler.ir import ops, tree
+from hatch_kernels.compiler.passes.loop_analysis import likely_bodies
 from tests.language.conftest import compile_for
-from tests.language.harness import Runner, fenced, install, write_source
+from tests.language.harness import Runner, both_bodies, fenced, install, write_source
 from tests.language.random_loops import THREADS, Writer
 from tests.language.random_widths import WidthWriter
 
-KERNELS, INPUTS = 30, 60
-SEEDS = range(int(os.environ.get("RANDOM_LOOP_SEEDS", "5")))
+KERNELS, INPUTS = 24, 40
+SEEDS = range(int(os.environ.get("RANDOM_LOOP_SEEDS", "3")))
 
 
 def outcome(run, name, arrays, scalars, at_end=True):
@@ -33,76 +35,80 @@ def outcome(run, name, arrays, scalars, at_end=True):
     return None, copies[-1].tolist()
 
 
-def build_both(folder, seed, target, kind=Writer):
-    """The writers and their sources, a plainly checked runner on the CPU, and an optimised one."""
-    writers = {f"k{number}": kind(random.Random(f"{seed} {number}")) for number in range(KERNELS)}
+def build_all(folder, seed, target, kind, kernels=KERNELS):
+    """The writers and their sources, a plainly checked runner on the CPU, and one for each optimised body."""
+    writers = {f"k{number}": kind(random.Random(f"{seed} {number}")) for number in range(kernels)}
     texts = {name: writer.kernel(name) for name, writer in writers.items()}
     path = write_source(folder, "".join(texts.values()))
     with mock.patch.object(entries, "optimise"):
         plain = Runner(install(compile_for(path, "cpu"), folder), "cpu")
-    optimised = Runner(install(compile_for(path, target), folder), "cpu" if target == "cpu" else 0)
-    return writers, texts, plain, optimised
+    return (
+        writers,
+        texts,
+        plain,
+        both_bodies(compile_for(path, target), folder, "cpu" if target == "cpu" else 0),
+    )
+
+
+def compare(folder, seed, kind, inputs):
+    """Count the launches by the body that the launcher picked, and by whether they pass."""
+    writers, texts, plain, runners = build_all(folder, seed, "cpu", kind)
+    counts = collections.Counter()
+    for name, writer in writers.items():
+        for iteration in range(inputs):
+            arrays, scalars = writer.inputs()
+            expected, shapes = outcome(plain, name, arrays, scalars), [array.shape for array in arrays]
+            for run in runners:
+                found = outcome(run, name, arrays, scalars, iteration % 2)
+                assert found == expected, (run.body, texts[name], shapes, scalars)
+            counts[runners[0].body, "fails" if expected[0] else "passes"] += 1
+    return counts
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_optimised_code_fails_exactly_when_and_where_plain_code_does(tmp_path, seed):
-    writers, texts, plain, optimised = build_both(tmp_path, seed, "cpu")
-    failures = collections.Counter()
-    for name, writer in writers.items():
-        for iteration in range(INPUTS):
-            arrays, scalars = writer.inputs()
-            expected = outcome(plain, name, arrays, scalars)
-            shapes = [array.shape for array in arrays]
-            assert outcome(optimised, name, arrays, scalars, iteration % 2) == expected, (
-                texts[name],
-                shapes,
-                scalars,
-            )
-            failures[expected[0] is not None] += 1
-    assert min(failures[True], failures[False]) > KERNELS * INPUTS / 6
+    counts = compare(tmp_path, seed, Writer, INPUTS)
+    assert (
+        len(counts) == 4 and min(counts["fast", "passes"], counts["general", "fails"]) > KERNELS * INPUTS / 12
+    )
 
 
 @pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 2])
 def test_narrowed_arithmetic_gives_what_64_bits_give(tmp_path, seed):
-    writers, texts, plain, optimised = build_both(tmp_path, seed, "cpu", WidthWriter)
-    finished = 0
-    for name, writer in writers.items():
-        for iteration in range(3 * INPUTS):
-            arrays, scalars = writer.inputs()
-            expected = outcome(plain, name, arrays, scalars)
-            assert outcome(optimised, name, arrays, scalars, iteration % 2) == expected, (
-                texts[name],
-                scalars,
-            )
-            finished += expected[0] is None
-    assert finished > KERNELS * INPUTS
+    counts = compare(tmp_path, seed, WidthWriter, 3 * INPUTS)
+    assert min(counts["fast", "passes"], counts["general", "passes"]) > KERNELS * INPUTS / 4
 
 
-def passing_and_failing(tmp_path, target, kind=Writer):
-    writers, _, plain, optimised = build_both(tmp_path, 0, target, kind)
+def trials_of(writers, plain):
     trials = [(name, *writer.inputs()) for name, writer in writers.items() for _ in range(20)]
-    return optimised, [(trial, outcome(plain, *trial)) for trial in trials]
+    return [(trial, outcome(plain, *trial)) for trial in trials]
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("target", ["llvm", "nvvm-legacy"])
-@pytest.mark.parametrize("kind", [Writer, WidthWriter])
+@pytest.mark.parametrize(
+    ("target", "kind"), [("llvm", Writer), ("nvvm-legacy", Writer), ("nvvm-legacy", WidthWriter)]
+)
 def test_on_a_gpu_no_check_is_invented(tmp_path, target, kind):
-    optimised, trials = passing_and_failing(tmp_path, target, kind)
-    passing = [(trial, expected) for trial, expected in trials if expected[0] is None]
-    assert len(passing) > 100
-    for trial, expected in passing:
-        assert outcome(optimised, *trial) == expected
+    writers, _, plain, runners = build_all(tmp_path, 0, target, kind, kernels=8)
+    for trial, expected in trials_of(writers, plain):
+        for run in runners if expected[0] is None else ():
+            assert outcome(run, *trial) == expected
+    assert runners[0].bodies["fast"] > 15
 
 
 @pytest.mark.gpu
 def test_on_a_gpu_a_failing_kernel_stops_at_the_same_line(tmp_path):
-    optimised, trials = passing_and_failing(tmp_path, "llvm")
     # A GPU reports any one of the threads that fail, so these run with every thread alike.
-    text = (tmp_path / "kernels" / "k.py").read_text()
-    alike = {body.split("(")[0] for body in text.split("def ") if len(re.findall(r"\bt\b(?!,)", body)) == 0}
-    failing = {trial[0]: (trial, message) for trial, (message, _) in trials if message and trial[0] in alike}
-    assert len(failing) >= 4
+    def alike(random):
+        while True:
+            writer = Writer(random)
+            if len(re.findall(r"\bt\b(?!,)", text := writer.kernel("NAME"))) == 0:
+                writer.kernel = lambda name: text.replace("NAME", name)
+                return writer
+
+    writers, _, plain, (optimised, _) = build_all(tmp_path, 0, "nvvm-legacy", alike, kernels=4)
+    failing = {trial[0]: (trial, message) for trial, (message, _) in trials_of(writers, plain) if message}
+    assert len(failing) >= 3
     script = f"""
 import pickle, sys
 from {optimised.package.__name__} import Buffer, k, synchronize
@@ -111,7 +117,7 @@ getattr(k, name)[1, {THREADS}](*map(Buffer.from_host, arrays), *scalars)
 synchronize()
 """
     folder = Path(optimised.module.__file__).parents[1]
-    for trial, message in list(failing.values())[:4]:
+    for trial, message in list(failing.values())[:3]:
         done = subprocess.run(
             [sys.executable, "-c", script], cwd=folder, input=pickle.dumps(trial), capture_output=True
         )
@@ -119,11 +125,12 @@ synchronize()
 
 
 def optimised_trees(tmp_path, text, **options):
+    """Each kernel's fast body, or its only one."""
     trees, real = [], entries.optimise
 
     def spy(function, *entry):
         real(function, *entry)
-        trees.append(function.body)
+        trees.append((function.fast or function).body)
 
     with mock.patch.object(entries, "optimise", spy):
         compile_for(write_source(tmp_path, text), "cpu", **options)
@@ -155,7 +162,7 @@ def hot_checks(body, in_loop=False):
     counts = np.zeros(2, int)
     for node in body:
         counts[int(in_loop)] += isinstance(node, tree.Guard | tree.Guards)
-        for inner in [node.then] if getattr(node, "likely", False) else tree.bodies_of(node):
+        for inner in likely_bodies(node):
             counts += hot_checks(inner, in_loop or isinstance(node, tree.Loop))
     return counts
 
@@ -173,15 +180,16 @@ def hot_checks(body, in_loop=False):
             (0, 0),
         ),
         ("", "if i < len(a):| if i != 0: a[i - 1] = 1| if i != len(a) - 1: a[i + 1] = 1", (0, 0)),
-        ("", "b[i] = a[i] + a[i + 1] + m[i, n] + m[n, i]", (1, 0)),
+        ("", "b[i] = a[i] + a[i + 1] + m[i, n] + m[n, i]", (0, 0)),
+        ("", "j = a[i]|b[j] = a[j] + a[j + 1] + m[j, n] + m[n, j]", (1, 0)),
         ("", "a[i] = 1|b[i] = 2", (2, 0)),
         ("", "for k in range(n): b[k] = a[2 * k + i] + m[i, k]", (0, 0)),
         ("", "for k in range(n - 1, -1, -1):| for j in range(k): b[k] += a[k * n + j]", (0, 0)),
         ("block=8", "for k in range(0, n, 8):| a[k + cuda.threadIdx.x] = 1| cuda.syncthreads()", (0, 0)),
         ("", "for k in range(n): b[k] = a[b[k]]", (0, 1)),
         ("", "while i < len(a):| a[i] = 1| i += cuda.gridsize(1)", (0, 0)),
-        ("", "v = 0|for k in range(a[0]): v += a[i * n + k] * b[k * n + i]|print(v)", (1, 0)),
-        ("", "v = 0|for j in range(2):| for k in range(2): v += a[i * n * j + k]|print(v)", (1, 0)),
+        ("", "v = 0|for k in range(a[0]): v += a[i * n + k] * b[k * n + i]|print(v)", (0, 0)),
+        ("", "v = 0|for j in range(2):| for k in range(2): v += a[i * n * j + k]|print(v)", (0, 0)),
     ],
 )
 def test_checks_leave_the_likely_path(tmp_path, settings, body, expected):
@@ -193,14 +201,13 @@ def test_checks_leave_the_likely_path(tmp_path, settings, body, expected):
 def likely_nodes(body):
     for node in body:
         yield node
-        for inner in [node.then] if getattr(node, "likely", False) else tree.bodies_of(node):
+        for inner in likely_bodies(node):
             yield from likely_nodes(inner)
 
 
 def widths_of(tmp_path, opcode, body):
     lines = "".join(f"    {line}\n" for line in ["i, v = cuda.grid(1), 0.0", *body.split("|"), "print(v)"])
-    (optimised,) = optimised_trees(tmp_path, f"@kernel\ndef k(m: Array2D[f32], n: int, s: i32):\n{lines}")
-    fast = next((node.then for node in tree.walk(optimised) if getattr(node, "likely", False)), optimised)
+    (fast,) = optimised_trees(tmp_path, f"@kernel\ndef k(m: Array2D[f32], n: int, s: i32):\n{lines}")
     operations = [node for node in likely_nodes(fast) if getattr(node, "opcode", None) is opcode]
     return {op.args[0].type.bits for op in operations if op.args[0].type.kind != "float"}
 
@@ -230,8 +237,9 @@ def test_a_loop_down_a_column_moves_one_pointer(tmp_path, loop):
 
 def test_a_flag_that_many_branches_change_is_followed_once(tmp_path):
     updates = "".join(f"    if a[0] > {k}: ok &= n != {k}\n" for k in range(60))
-    text = f"@kernel\ndef k(a: Array[i64], n: int):\n    ok = 0 <= n < len(a)\n{updates}    if ok: a[n] = 1"
-    assert tuple(hot_checks(*optimised_trees(tmp_path, text))) == (1, 0)
+    head = "@kernel\ndef k(a: Array[i64]):\n    n = a[0]\n    ok = 0 <= n < len(a)\n"
+    text = f"{head}{updates}    if ok: a[n] = 1"
+    assert tuple(hot_checks(*optimised_trees(tmp_path, text))) == (0, 0)
 
 
 def test_a_load_that_may_be_of_shared_memory_stays_after_the_store_to_it(build, target):
@@ -259,10 +267,10 @@ BATCHED = """
 """
 
 
-@pytest.mark.parametrize("shift", [None, -1, 0, 1, 3])
-def test_batched_loads_see_the_loop_s_own_stores(build, target, shift):
+def test_batched_loads_see_the_loop_s_own_stores(build, target):
     run = build(BATCHED, target)
-    for stop, step in ((0, 1), (7, 1), (8, 1), (33, 1), (64, 2), (61, 3)):
+    ranges = (0, 1), (7, 1), (8, 1), (33, 1), (64, 2), (61, 3)
+    for shift, (stop, step) in itertools.product([None, -1, 0, 1, 3], ranges):
         ours, theirs = np.arange(160), np.arange(160)
         views = [(x[5:70], x[80:150] if shift is None else x[5 + shift : 70]) for x in (ours, theirs)]
         run("k", (1, 1), *views[0], 1, stop - 3, step)

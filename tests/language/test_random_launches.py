@@ -71,7 +71,6 @@ def test_both_bodies_do_what_python_does(tmp_path, seed):
     big = np.memmap(tmp_path / "sparse", "u1", "w+", shape=2**32 + 999)
     (tmp_path / "sparse").unlink()
     counts = compare(tmp_path, seed, "cpu", big, kernels=16, starts=6)
-    print(counts)
     assert counts["fast", "passes"] > 150 and counts["general", "passes"] > 100
     assert counts["fast", "fails"] + counts["general", "fails"] > 20
 
