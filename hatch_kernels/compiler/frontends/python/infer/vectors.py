@@ -97,14 +97,13 @@ class _Run:
             first = build.offset(self.row, self.start, self.itemsize)
             return wide([build.offset(first, k) for k in range(0, self.count * self.itemsize, self.width)])
 
-        def whole() -> Item:
-            return flow.branch(cx, self.is_wide, at_once, lambda: narrow(None), likely=True)
-
-        if self.extent is None:
-            return whole()
-        # Unless it is told what is likely, LLVM hoists the tests that the edges of two accesses share.
-        is_whole = indexing.holds_run(cx, self.start, self.count, self.extent)
-        return flow.branch(cx, is_whole, whole, lambda: narrow(self.extent), likely=True)
+        # One slow path serves the edges and unaligned data. ptxas would predicate a shorter one into the fast.
+        is_whole = (
+            TRUE if self.extent is None else indexing.holds_run(cx, self.start, self.count, self.extent)
+        )
+        return flow.branch(
+            cx, build.all(is_whole, self.is_wide), at_once, lambda: narrow(self.extent), likely=True
+        )
 
     def _is_aligned(self) -> Value:
         """Worked out in integers, since the start may be outside the array, where no pointer should go."""
