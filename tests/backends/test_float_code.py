@@ -96,6 +96,18 @@ def test_no_compiler_orders_zeros_that_python_takes_as_equal(ptx, lines):
     assert not re.findall(r"\b(?:max|min)\.f\d+", ptx(*lines))
 
 
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["out[0] = max(0.0, min(1.0, x))"],
+        ["out[0] = np.fmax(np.fmin(x, 1), 0)"],
+        ["v = x if x < 1 else f32(1)", "out[0] = v if v > 0 else 0"],
+    ],
+)
+def test_ptxas_is_given_no_minimum_with_one_that_it_would_saturate(ptx, lines):
+    assert not re.findall(r"\bmin\.f32|setp\.\w+\.f32.*0f3F800000", ptx(*lines))
+
+
 def test_a_running_maximum_is_one_instruction(ptx):
     text = ptx("best = 0.0", "for item in data:", "    best = max(best, abs(item))", "out[0] = best")
     assert "max.f32" in text

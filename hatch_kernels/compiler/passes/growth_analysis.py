@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 from hatch_kernels.compiler.ir import ops
 from hatch_kernels.compiler.ir.graphs import reachable
-from hatch_kernels.compiler.ir.tree import Body, Const, Loop, Node, Op, Storage, Value, bodies_of, flows
+from hatch_kernels.compiler.ir.tree import Body, Const, Loop, Node, Op, Phi, Storage, Value, bodies_of, flows
 from hatch_kernels.compiler.ir.types import I32, I64
 from hatch_kernels.compiler.passes.intervals import meet
 from hatch_kernels.compiler.passes.launch_conditions import LaunchConditions, number
