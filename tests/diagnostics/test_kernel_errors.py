@@ -348,7 +348,7 @@ def test_inlining_that_explodes_is_refused(tmp_path, monkeypatch):
 
 
 def test_a_fault_of_ours_names_the_kernel_and_shows_no_ir(tmp_path, monkeypatch):
-    monkeypatch.setattr("hatch_kernels.compiler.targets.gpu.lowering._register", lambda type: '"')
+    monkeypatch.setattr("hatch_kernels.compiler.targets.gpu.assembly._register", lambda type: '"')
     error = error_of(tmp_path, "@kernel\ndef broken(n: int): cuda.nanosleep(n)", "75")
     assert isinstance(error, InternalError)
     assert error.message == "the compiler failed on kernel 'broken'"

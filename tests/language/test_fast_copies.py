@@ -7,7 +7,7 @@ import pytest
 
 from hatch_kernels.compiler import passes
 from hatch_kernels.compiler.ir import tree
-from hatch_kernels.compiler.passes import check_deferral, loop_versioning
+from hatch_kernels.compiler.passes import loop_versioning
 
 THREADS = 8
 
@@ -36,7 +36,7 @@ def test_the_checked_copy_is_not_needed(build, monkeypatch, body, lengths, n):
     lines = ["t, v = cuda.threadIdx.x, 0", *body.split("|"), "out[t] = v"]
     head = "@kernel\ndef k(a: Array[i64], b: Array[i64], out: Array[i64], n: int):\n"
     emptied = mock.Mock(wraps=stop_at_once)
-    for module in (passes, loop_versioning, check_deferral):
+    for module in (passes, loop_versioning):
         monkeypatch.setattr(module, "rarely_run", emptied)
     run = build(head + "".join(f"    {line}\n" for line in lines))
     emptied.assert_called()

@@ -116,7 +116,7 @@ class _Growth:
         self.totals |= dict.fromkeys(members, total)
         for member in members:
             if member in self.carried and isinstance(member, Value):
-                # An element that was never written could be anything, so no check may rest on a load's bounds.
+                # An unwritten element could be anything, so no check may rest on a load's bounds.
                 limit = total.constant if total.constant and isinstance(member, Phi) else LIMIT
                 member.low, member.high = meet((member.low, member.high), (-limit, limit))
 

@@ -97,7 +97,7 @@ class _Run:
             first = build.offset(self.row, self.start, self.itemsize)
             return wide([build.offset(first, k) for k in range(0, self.count * self.itemsize, self.width)])
 
-        # One slow path serves the edges and unaligned data. ptxas would predicate a shorter one into the fast.
+        # One slow path serves edges and unaligned data. ptxas would predicate a shorter one into the fast.
         is_whole = (
             TRUE if self.extent is None else indexing.holds_run(cx, self.start, self.count, self.extent)
         )
