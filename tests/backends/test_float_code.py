@@ -108,6 +108,20 @@ def test_ptxas_is_given_no_minimum_with_one_that_it_would_saturate(ptx, lines):
     assert not re.findall(r"\bmin\.f32|setp\.\w+\.f32.*0f3F800000", ptx(*lines))
 
 
+@pytest.mark.parametrize(
+    ("clamp", "is_tested"),
+    [
+        ("max(0.0, min(f32(k + 1), data[k]))", True),
+        ("np.fmax(np.fmin(data[k], (f32(1), f32(2))[k]), f32(k))", True),
+        ("max(0.0, min(y + k, data[k]))", False),
+        ("max(y, min(f32(k + 1), data[k]))", False),
+    ],
+)
+def test_a_clamp_tests_for_nan_only_if_unrolling_could_make_it_a_saturation(ptx, clamp, is_tested):
+    text = ptx("for k in range(2):", f"    out[k] = {clamp}")
+    assert bool(re.search(r"setp\.(?:nan|num)\.f32", text)) == is_tested
+
+
 def test_a_running_maximum_is_one_instruction(ptx):
     text = ptx("best = 0.0", "for item in data:", "    best = max(best, abs(item))", "out[0] = best")
     assert "max.f32" in text

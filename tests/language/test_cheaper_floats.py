@@ -162,3 +162,18 @@ def test_a_random_expression_has_python_s_bits(build, target, kind, seed):
             found[wrong[0]],
             expected[wrong[0]],
         )
+
+
+def test_a_clamp_between_a_table_s_bounds_gives_the_upper_one_for_a_nan(build, target):
+    source = """
+LOW, HIGH = np.array([0, -1], "f4"), np.array([1, 2], "f4")
+@kernel
+def k(x: Array[f32], out: Array3D[f32]):
+    row = cuda.grid(1)
+    for j in range(2):
+        out[0, row, j] = max(LOW[j], min(HIGH[j], x[row]))
+        out[1, row, j] = np.fmax(np.fmin(x[row], HIGH[j]), LOW[j])
+"""
+    out = np.zeros((2, 4, 2), "f4")
+    build(source, target)("k", (1, 4), np.array([math.nan, -3, 0.5, 3], "f4"), out)
+    assert out.tolist() == [[[1, 2], [0, -1], [0.5, 0.5], [1, 2]]] * 2

@@ -32,14 +32,14 @@ class _May(enum.Flag):
 
 
 def select_extremes(body: Body) -> None:
-    if not any(isinstance(node, Op) and _extreme(node) for node in walk(body)):
+    if not any(isinstance(node, Op) and extreme(node) for node in walk(body)):
         return
     specials = _Specials(body)
     signed = _sign_matters(body, specials)
     for each in [body, *(inner for node in walk(body) for inner in bodies_of(node))]:
         done = Body()
         for node in each:
-            if isinstance(node, Op) and (symbol := _extreme(node)):
+            if isinstance(node, Op) and (symbol := extreme(node)):
                 _, b, a = node.args
                 lower, upper = (a, b) if symbol == ">" else (b, a)
                 ties = _May.MINUS_ZERO in specials.of(lower) and _May.ZERO in specials.of(upper)
@@ -56,7 +56,7 @@ def select_extremes(body: Body) -> None:
         each[:] = done
 
 
-def _extreme(op: Op) -> str | None:
+def extreme(op: Op) -> str | None:
     """The comparison, if this is `b if b > a else a` or `b if b < a else a`."""
     if op.opcode is not ops.SELECT or op.type is not F32 or not isinstance(test := op.args[0], Op):
         return None
@@ -106,7 +106,7 @@ class _Specials:
         if not op.args:
             return _May.ANY
         first, last, function = self.of(op.args[0]), self.of(op.args[-1]), maths_function(op)
-        if symbol := _extreme(op):
+        if symbol := extreme(op):
             _, b, a = op.args
             return last if symbol == ">" and _is_zero(a) else last | self.of(b) & ~_May.NAN
         if op.opcode in _CHOICES:
