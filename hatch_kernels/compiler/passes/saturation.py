@@ -43,7 +43,7 @@ def saturate_conversions(function: Body, ranges: Ranges) -> bool:
     conversions = [op for op in walk(function) if isinstance(op, Op) and is_conversion(op) and op.type is I64]
     if not conversions:
         return False
-    uses = _Uses(function, ranges)
+    uses = _Observers(function, ranges)
     chosen = [op for op in conversions if uses.hide(op, 0, set())]
     for op in chosen:
         body = uses.bodies[op]
@@ -52,7 +52,7 @@ def saturate_conversions(function: Body, ranges: Ranges) -> bool:
     return bool(chosen)
 
 
-class _Uses:
+class _Observers:
     def __init__(self, function: Body, ranges: Ranges) -> None:
         self.ranges = ranges
         nodes = list(walk(function))
