@@ -82,6 +82,20 @@ def test_an_extreme_is_one_instruction_where_nothing_can_tell(ptx, expression, i
 
 
 @pytest.mark.parametrize(
+    ("first", "other", "is_one"),
+    [("1e30", "abs(x)", True), ("x", "abs(y)", False), ("1e30", "x", False)],  # a NaN, and both zeros
+)
+def test_an_extreme_of_a_local_element_goes_by_all_that_the_array_is_given(ptx, first, other, is_one):
+    text = ptx(
+        "least = cuda.local.array(4, f32)",
+        f"least[0] = least[1] = least[2] = 1e30; least[3] = {first}",
+        f"for k in range(n): x = data[k]; least[k & 3] = min(least[k & 3], {other})",
+        "out[0] = least[j]",
+    )
+    assert ("min.f32" in text) == is_one
+
+
+@pytest.mark.parametrize(
     "lines",
     [
         ["out[0] = min(0.0, x)"],

@@ -11,6 +11,7 @@ PROMISES = {
     "n == len(b)": lambda a, b, m, n: n == len(b),
     "n <= len(a)": lambda a, b, m, n: n <= len(a),
     "m.shape[1] == len(a)": lambda a, b, m, n: m.shape[1] == len(a),
+    "0 <= n <= 12": lambda a, b, m, n: 0 <= n <= 12,
     "len(a) % 4 == 0": lambda a, b, m, n: len(a) % 4 == 0,
     "len(b) >= 2 * n + 1": lambda a, b, m, n: len(b) >= 2 * n + 1,
 }
@@ -38,8 +39,12 @@ class Writer:
     def index(self, names):
         pick, k = self.pick, self.pick([*names, *names[-1:] * 3] or ["t"])
         other = pick([self.small(names), "t"])
+        moved, size = f"{k} {pick('+-')} {other}", pick(["len(a)", "len(a)", "len(b)", "n"])
+        edges = [f"-({moved}) if {moved} < 0 else 2 * {size} - 2 - ({moved}) if {moved} >= {size}"]
+        edges += [f"{size} - 1 if {moved} < 0", f"{pick(['0', other])} if {moved} {pick(['>', '>='])} {size}"]
         return pick(
             [
+                *(f"({edge} else {moved})" for edge in edges),
                 *(
                     k,
                     k,

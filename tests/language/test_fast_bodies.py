@@ -83,6 +83,18 @@ def count_above(m: Array2D[f32], out: Array[f32]) -> None:
         out[row] = count // 3
 
 
+@kernel(block=8, requires="0 <= steps <= 100")
+def double_buffered(out: Array[f32], steps: int) -> None:
+    rows, t, side = cuda.shared.array((2, 8), f32), cuda.threadIdx.x, 0
+    rows[0, t] = t
+    for step in range(steps):
+        cuda.syncthreads()
+        rows[1 - side, t] = rows[side, t - 1 if t > 0 else 7] + f32(2 * step - steps)
+        side = 1 - side
+    if t < len(out):
+        out[t] = rows[side, t]
+
+
 def numbers(*shape):
     return (np.arange(math.prod(shape), dtype="f4") * 7 % 11).reshape(shape)
 
@@ -98,6 +110,7 @@ def everyday_launches():
         (differences, ((2, 2, 1), (4, 4, 4)), (x, None), moved),
         (look_up, (2, 32), (b[0], flat - 2.5, None), b[0][np.clip(flat - 3, 0, 6).astype(int)]),
         (count_above, (1, 32), (a, None), (a > 4).sum(1) // 3),
+        (double_buffered, (1, 8), (None, 3), np.roll(np.arange(8), 3) - 3),
     ]
 
 

@@ -27,6 +27,8 @@ def stop_at_once(body):
         ("for k in range(n):| if k != n - 1: v += a[k + 1]", (9, 0), 9),
         ("for k in range(n): v += a[k // 2] + b[k // 3]", (6, 4), 12),
         ("for k in range(n): v += a[k % 4]", (4, 0), 12),
+        ("for k in range(n):| j = t + k - 2| v += a[-j if j < 0 else 14 - j if j > 7 else j]", (8, 0), 5),
+        ("for k in range(n): v += a[t - k + len(a) if t < k else t - k]", (8, 0), 5),
         ("for k in range(n):| v += a[t]| cuda.syncthreads()", (THREADS, 0), 3),
         ("for k in range(0, n, 8):| if k + t < n: v += a[k + t]| cuda.syncthreads()", (21, 0), 21),
         ("for k in range(n):| if k * 8 + t < len(a): v += a[k * 8 + t]| cuda.syncthreads()", (21, 0), 3),

@@ -183,6 +183,8 @@ def hot_checks(body, in_loop=False):
         ("", "b[i] = a[i] + a[i + 1] + m[i, n] + m[n, i]", (0, 0)),
         ("", "j = a[i]|b[j] = a[j] + a[j + 1] + m[j, n] + m[n, j]", (1, 0)),
         ("", "a[i] = 1|b[i] = 2", (2, 0)),
+        ("", "if i < len(a): a[i] = 1; print(a[i - 1 if i > 0 else len(a) - 1])", (0, 0)),
+        ("", "for k in range(n):| j = i - k| if j < 0: j = -j| b[k] += a[j]", (0, 0)),
         ("", "for k in range(n): b[k] = a[2 * k + i] + m[i, k]", (0, 0)),
         ("", "for k in range(n - 1, -1, -1):| for j in range(k): b[k] += a[k * n + j]", (0, 0)),
         ("block=8", "for k in range(0, n, 8):| a[k + cuda.threadIdx.x] = 1| cuda.syncthreads()", (0, 0)),

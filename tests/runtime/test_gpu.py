@@ -38,7 +38,8 @@ def ones_and_zeros(gpu):
 
 
 def has_graph_to_update(launcher):
-    return any(not isinstance(served, bytes) for served in launcher.__call__.__globals__["replays"])
+    names = launcher.__call__.__globals__
+    return any(names[body].replays for body in ("body", "fast", "general") if body in names)
 
 
 def test_a_buffer_written_on_one_stream_is_read_on_another(gpu, ordered):

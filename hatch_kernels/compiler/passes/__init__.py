@@ -5,6 +5,7 @@ from dataclasses import replace
 from hatch_kernels.compiler.ir.cloning import Cloner
 from hatch_kernels.compiler.ir.tree import Function
 from hatch_kernels.compiler.passes.array_assumptions import useful_alignments, useful_disjointness
+from hatch_kernels.compiler.passes.assumptions import bound_arguments
 from hatch_kernels.compiler.passes.check_elimination import CheckAnalysis
 from hatch_kernels.compiler.passes.check_hoisting import hoist_checks
 from hatch_kernels.compiler.passes.check_merging import merge_guards
@@ -43,6 +44,7 @@ def optimise(function: Function, parameters: tuple[Parameter, ...], contract: Co
     """Make the function its general body, and give it a fast one if that pays."""
     body = function.body
     limit_depth(body)
+    bound_arguments(contract, body)
     keep_nans_from_clamps(body)
     fast = replace(function, body=Cloner().body(body))
     select_extremes(body)

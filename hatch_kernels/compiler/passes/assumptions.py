@@ -20,13 +20,21 @@ _OPERATORS: dict[str, Callable[[Polynomial, Polynomial], Polynomial]] = {
 }
 
 
+def bound_arguments(contract: Contract, body: Body) -> None:
+    """Give the arguments the constant bounds that are required of them."""
+    arguments = _arguments(body)
+    forms = {term: Polynomial.of(op) for term, op in arguments.items()}
+    for fact in map(Polynomial.tightened, _inequalities(_conditions(contract), forms)):
+        if len(fact.atoms) == 1 and (parts := fact.split(op := fact.atoms[0])):
+            slope, rest = (part.constant or 0 for part in parts)
+            if slope == 1 and op.low < -rest <= op.high:
+                op.low = -rest
+            elif slope == -1 and op.low <= rest < op.high:
+                op.high = rest
+
+
 def facts_of(contract: Contract, body: Body, forms: Forms) -> list[Polynomial]:
-    arguments: dict[Term, Op] = {}
-    for op in body:
-        if isinstance(op, Op) and op.opcode is ops.ARGUMENT and op.type.is_integer:
-            slot = op.info
-            arguments[(slot.part, slot.parameter, *([slot.axis] if slot.part != "value" else []))] = op
-    conditions = [part for formula in contract.requires for part in _conjuncts(formula.terms[0])]
+    arguments, conditions = _arguments(body), _conditions(contract)
 
     # Equal arguments share one atom, and a multiple of 16 is 16 times another.
     same = {term: term for term in arguments}
@@ -43,11 +51,26 @@ def facts_of(contract: Contract, body: Body, forms: Forms) -> list[Polynomial]:
     forms_of = {term: atoms[other] for term, other in same.items()}
     forms.known |= {arguments[term]: form for term, form in forms_of.items()}
     _substitute(conditions, arguments, same)
+    return _inequalities(conditions, forms_of)
 
+
+def _arguments(body: Body) -> dict[Term, Op]:
+    return {
+        (op.info.part, op.info.parameter, *([op.info.axis] if op.info.part != "value" else [])): op
+        for op in body
+        if isinstance(op, Op) and op.opcode is ops.ARGUMENT and op.type.is_integer
+    }
+
+
+def _conditions(contract: Contract) -> list[Term]:
+    return [part for formula in contract.requires for part in _conjuncts(formula.terms[0])]
+
+
+def _inequalities(conditions: list[Term], forms: dict[Term, Polynomial]) -> list[Polynomial]:
     facts = []
     for symbol, *sides in conditions:
         if symbol in COMPARISONS:
-            a, b = (_read(side, forms_of) for side in sides)
+            a, b = (_read(side, forms) for side in sides)
             facts += inequalities(symbol, a, b) if a and b else []
     return facts
 

@@ -33,6 +33,8 @@ from hatch_kernels.compiler.passes.symbolic import Forms
 from hatch_kernels.language.intrinsics.table import Effect
 from hatch_kernels.manifest import Contract
 
+_MAX_PATHS = 4  # to a merge whose values are followed one by one
+
 
 @dataclass
 class UnprovenCheck:
@@ -97,6 +99,7 @@ class CheckAnalysis:
                     self._walk(inner, facts)
                     if label:
                         facts = _common([known for _, known in self._arrivals[label]])
+                        self._note_choices(label, set(facts))
                 case Loop(label, _, inner, _, counter):
                     self.loops.add(label)
                     self._walk(inner, self._with(facts, self._range(counter) if counter else []))
@@ -106,6 +109,15 @@ class CheckAnalysis:
                     self._arrivals[label].append((node, facts))
             kept.append(node)
         body[:] = kept
+
+    def _note_choices(self, label: Label, common: set[Polynomial]) -> None:
+        paths = self._arrivals[label]
+        for position, phi in enumerate(label.phis if 0 < len(paths) <= _MAX_PATHS else ()):
+            if phi.type.is_integer and phi.type is not BOOL:
+                self.forms.choices[phi] = [
+                    (self.forms.exact(jump.values[position]), [fact for fact in known if fact not in common])
+                    for jump, known in paths
+                ]
 
     def _given(self, facts: Facts, condition: Value, holds: bool) -> Facts:
         more = self.implied(condition, holds)

@@ -7,14 +7,17 @@ and `b` is 0.0, since it puts them in order.
 from __future__ import annotations
 
 import enum
+import functools
 import math
+import operator
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from hatch_kernels.compiler.ir import ops
 from hatch_kernels.compiler.ir.graphs import reachable
 from hatch_kernels.compiler.ir.tree import Body, Const, Op, Phi, Value, bodies_of, flows, maths_function, walk
 from hatch_kernels.compiler.ir.types import BOOL, F32
+from hatch_kernels.compiler.passes.pointer_analysis import Origins
 
 _IGNORE_SIGN = ("fabs", "exp", "exp2", "exp10", "cos", "cosh", "hypot", "log", "log2", "log10", "erfc")
 _KEEP_SIGN = ("sqrt", "floor", "ceil", "trunc", "rint", "tanh")
@@ -85,6 +88,13 @@ class _Specials:
 
     def __init__(self, body: Body) -> None:
         self.found: dict[Value, _May] = {}
+        arrays = Origins(body).private_arrays(F32).values()
+        # Such a load gives one of the values that are stored, since an unwritten element has no meaning.
+        self.stored: dict[Op, list[Value]] = {}
+        for accesses in arrays:
+            values = [op.args[1] for op in accesses if op.opcode is ops.STORE]
+            self.stored |= dict.fromkeys((op for op in accesses if op.opcode is ops.LOAD), values)
+            self.found |= {value: _May.NONE for value in values if isinstance(value, Op)}
         before = None
         while self.found != before:
             before = dict(self.found)
@@ -102,7 +112,12 @@ class _Specials:
             return _May.ZERO if math.copysign(1, value.value) > 0 else _May.MINUS_ZERO
         return _May.NAN if math.isnan(value.value) else _May.NONE
 
+    def _any_of(self, values: Iterable[Value]) -> _May:
+        return functools.reduce(operator.or_, map(self.of, values), _May.NONE)
+
     def _result(self, op: Op) -> _May:
+        if op in self.stored:
+            return self._any_of(self.stored[op])
         if not op.args:
             return _May.ANY
         first, last, function = self.of(op.args[0]), self.of(op.args[-1]), maths_function(op)
@@ -110,7 +125,7 @@ class _Specials:
             _, b, a = op.args
             return last if symbol == ">" and _is_zero(a) else last | self.of(b) & ~_May.NAN
         if op.opcode in _CHOICES:
-            return _May(sum({flag.value for x in op.args if x.type.is_float for flag in self.of(x)}))
+            return self._any_of(arg for arg in op.args if arg.type.is_float)
         if op.opcode is ops.CONVERT and op.args[0].type.is_integer:
             return _May.ZERO
         if op.opcode is ops.CONVERT and op.type.bits >= op.args[0].type.bits:

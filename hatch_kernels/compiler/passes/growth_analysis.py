@@ -70,21 +70,9 @@ class _Growth:
                 self._link(inner, (*loops, node) if isinstance(node, Loop) else loops)
 
     def _link_arrays(self) -> None:
-        """An array of i32s that is only loaded and stored acts as a phi of all that is stored."""
-        accesses: dict[Storage, list[Op]] = defaultdict(list)
-        others: set[Storage] = set()
-        for op in self.origins.operations:
-            if op.opcode in ops.FORWARDING:
-                continue
-            for position, arg in enumerate(op.args):
-                roots = self.origins.roots(arg)
-                is_plain = op.opcode in (ops.LOAD, ops.STORE) and (op.results or op.args[1:])[0].type is I32
-                for storage in (root.info for root in roots if root.opcode is ops.STORAGE):
-                    accesses[storage].append(op)
-                    if not is_plain or position or len(roots) > 1 or storage.space not in ("local", "shared"):
-                        others.add(storage)
-        for storage, each in accesses.items():
-            for op in each if storage not in others else ():
+        """Each acts as a phi of all that is stored."""
+        for storage, accesses in self.origins.private_arrays(I32).items():
+            for op in accesses:
                 if op.opcode is ops.STORE:
                     self.inputs[storage].append((op.args[1], op))
                 else:

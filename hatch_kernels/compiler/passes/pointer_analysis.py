@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 
 from hatch_kernels.compiler.ir import ops
-from hatch_kernels.compiler.ir.tree import Body, Const, Op, Value, flows, walk
-from hatch_kernels.compiler.ir.types import POINTER
+from hatch_kernels.compiler.ir.tree import Body, Const, Op, Storage, Value, flows, walk
+from hatch_kernels.compiler.ir.types import POINTER, Type
 from hatch_kernels.language.intrinsics.table import Effect
 
 
@@ -51,6 +51,20 @@ class Origins:
             pending += [source for source in sources if source not in seen]
             seen |= dict.fromkeys(sources)
         return [v for v in seen if isinstance(v, Op) and v.type is POINTER and v not in self.sources]
+
+    def private_arrays(self, element: Type) -> dict[Storage, list[Op]]:
+        """The local and shared arrays whose only uses are loads and stores of this type, with those."""
+        accesses: dict[Storage, list[Op]] = defaultdict(list)
+        others: set[Storage] = set()
+        for op in self.operations:
+            is_plain = op.opcode in (ops.LOAD, ops.STORE) and (op.results or op.args[1:])[0].type is element
+            for position, arg in enumerate(op.args if op.opcode not in ops.FORWARDING else ()):
+                roots = self.roots(arg)
+                for storage in (root.info for root in roots if root.opcode is ops.STORAGE):
+                    accesses[storage].append(op)
+                    if not is_plain or position or len(roots) > 1 or storage.space not in ("local", "shared"):
+                        others.add(storage)
+        return {storage: each for storage, each in accesses.items() if storage not in others}
 
 
 def offsets_of(pointer: Value) -> tuple[Value, list[Op]]:

@@ -10,7 +10,7 @@ from hatch_kernels.compiler.ir import ops
 from hatch_kernels.compiler.ir.tree import Value
 from hatch_kernels.compiler.ir.types import I64
 from hatch_kernels.compiler.passes.polynomials import Polynomial
-from hatch_kernels.compiler.passes.symbolic import Forms
+from hatch_kernels.compiler.passes.symbolic import Case, Forms
 
 Facts: TypeAlias = tuple[Polynomial, ...]
 """Each is >= 0. Later ones come from deeper in the code, and tend to be tighter."""
@@ -35,13 +35,16 @@ class Prover:
         return [*reversed(facts), *(fact for atom in goal.atoms for fact in self.definitions.get(atom, ()))]
 
     def proves(self, goal: Polynomial, facts: Facts, splits: int = 2) -> bool:
-        """Directly, or for each side of a minimum, a maximum or another selection."""
+        """Directly, or for each case of a selection or a merge."""
         if self._follows(goal, facts):
             return True
         atom = next((atom for atom in reversed(goal.atoms) if atom in self.choices), None)
         if not splits or atom is None or not (parts := goal.split(atom)):
             return False
-        return all(self.proves(parts[0] * side + parts[1], facts, splits - 1) for side in self.choices[atom])
+        return all(
+            self.proves(parts[0] * form + parts[1], (*facts, *more), splits - 1)
+            for form, more in self.choices[atom]
+        )
 
     def _follows(self, goal: Polynomial, facts: Facts) -> bool:
         """Subtract facts that cancel the goal's terms, shortest results first, until bounds settle it."""
@@ -123,6 +126,28 @@ class Prover:
             scaled = slope * bound + rest * scale + (scale - 1)
             for worst in self._eliminate(scaled.tightened(), facts, is_fixed):
                 yield direction + worst
+        yield from self._by_cases(self.choices.get(atom, []), slope, rest, facts, is_fixed)
+
+    def _by_cases(
+        self,
+        cases: list[Case],
+        slope: Polynomial,
+        rest: Polynomial,
+        facts: Facts,
+        is_fixed: Callable[[Value], bool],
+    ) -> Iterator[list[Polynomial]]:
+        """Serves an index that is reflected or wrapped at an edge. A fixed test might rule a case out."""
+        found: list[Polynomial] = []
+        for form, more in cases:
+            self.steps -= 1
+            if self.steps < 0 or all(is_fixed(atom) for fact in more for atom in fact.atoms):
+                return
+            goal, known = slope * form + rest, (*facts, *more)
+            forms = [] if self._follows(goal, known) else next(self._eliminate(goal, known, is_fixed), None)
+            if forms is None:
+                return
+            found += forms
+        yield from [found] if cases else []
 
     def _bounds(
         self, atom: Value, sign: int, goal: Polynomial, facts: Facts, is_fixed: Callable[[Value], bool]

@@ -38,6 +38,8 @@ Known: TypeAlias = Mapping[object, Interval]
 """What holds at one point, beyond what held where each value was made."""
 
 _SHRINKING_PASSES = 2
+# Widening stops at these, for what toggles, as `side = 1 - side` does, and what shrinks, as `rest //= size`.
+_THRESHOLDS = (1, I32.high)
 
 
 def bound_phis(body: Body) -> None:
@@ -84,11 +86,8 @@ class Ranges:
         before = dict(self._heads)
         for phi, (low, high) in reaching.items():
             old_low, old_high = before[phi]
-            # One stop on the way keeps narrow what only changes sign or shrinks, such as `rest //= size`.
-            floor, ceiling = (
-                -I32.high if low >= -I32.high else phi.low,
-                I32.high if high <= I32.high else phi.high,
-            )
+            floor = next((-each for each in _THRESHOLDS if low >= -each), phi.low)
+            ceiling = next((each for each in _THRESHOLDS if high <= each), phi.high)
             self._heads[phi] = (
                 min(max(floor, phi.low), old_low) if low < old_low else old_low,
                 max(min(ceiling, phi.high), old_high) if high > old_high else old_high,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Collection
+from typing import TypeAlias
 
 from hatch_kernels.compiler.ir import ops
 from hatch_kernels.compiler.ir.tree import Const, Op, Value
@@ -14,6 +15,9 @@ from hatch_kernels.compiler.passes.polynomials import Polynomial
 from hatch_kernels.manifest import MAX_EXTENT
 
 MAX_TERMS, MAX_DEGREE = 16, 6
+
+Case: TypeAlias = tuple[Polynomial, list[Polynomial]]
+"""What an atom may be, and the forms that are then >= 0."""
 
 
 def inequalities(symbol: str, a: Polynomial, b: Polynomial) -> list[Polynomial]:
@@ -32,7 +36,7 @@ class Forms:
         self.known: dict[Value, Polynomial] = {}  # counters and arguments that stand for other forms
         # What an atom's operation implies.
         self.definitions: dict[Value, list[Polynomial]] = defaultdict(list)
-        self.choices: dict[Value, list[Polynomial]] = {}  # an atom that is one or the other
+        self.choices: dict[Value, list[Case]] = {}  # of a selection or a merge
         self.quotients: dict[Value, list[Polynomial]] = {}  # the dividend and the positive divisor of each
         self._wrapping: dict[Value, Polynomial] = {}
         self._exact: dict[Value, Polynomial] = {}
@@ -104,7 +108,10 @@ class Forms:
             return [form - own for form, arg in zip(args, op.args, strict=True) if arg.low >= 0][::-1]
         test = op.args[0] if op.opcode is ops.SELECT else None
         if test:
-            self.choices[op] = args[1:]
+            self.choices[op] = [
+                (args[1], self.implied_by(test, True)),
+                (args[2], self.implied_by(test, False)),
+            ]
         if isinstance(test, Op) and test.opcode is ops.COMPARE and is_pure(test) and test.info[0] in "<>":
             compared = [self.exact(arg) for arg in test.args]
             if compared in (args[1:], args[:0:-1]):  # a minimum or a maximum
@@ -112,11 +119,11 @@ class Forms:
                 return [form - own if is_minimum else own - form for form in compared]
         return []
 
-    def implied_by(self, test: Op, holds: bool) -> list[Polynomial]:
+    def implied_by(self, test: Value, holds: bool) -> list[Polynomial]:
         """What follows from a comparison's outcome."""
-        a, b = test.args
-        if not a.type.is_integer:
+        if not isinstance(test, Op) or test.opcode is not ops.COMPARE or not test.args[0].type.is_integer:
             return []
+        a, b = test.args
         if holds and (index := as_index_test(test)):
             position, extent = map(self.exact, index)
             return [position, extent - position - 1]

@@ -32,6 +32,7 @@ _ZERO = Polynomial()
 _UNKNOWN: Bounds = None, None
 _LARGEST_CONSTANT = 3 * 2**29  # this and the next keep a condition one that everyday sizes meet
 _LARGEST_FACTOR = 2**16
+_SMALL_FACTOR = 4  # up to this, a product is assumed small even if it is no index
 _MAX_TERMS = 16
 _SIZES = {"tid": "block", "ctaid": "grid"}
 
@@ -110,7 +111,8 @@ class SymbolicRanges(Ranges):
         return I32.holds(*interval) and op.type.bits == 64
 
     def _assume(self, op: Op, bounds: Bounds) -> bool:
-        is_product = op.opcode in (ops.MUL, ops.SHL)
+        is_short_sum = op.opcode is ops.MUL and any(max(-a.low, a.high) <= _SMALL_FACTOR for a in op.args)
+        is_product = op.opcode in (ops.MUL, ops.SHL) and not is_short_sum
         if is_product and (op not in self.indices or original(op.args[0]) is original(op.args[1])):
             return False
         forms = [form for form in bounds if form is not None and is_usual(form)]
