@@ -1,628 +1,682 @@
-"""Twenty kernels from science and engineering, each with a CUDA C++ twin of the same name."""
+"""Kernels from science and engineering, in Numba's style. Each has a CUDA C++ twin of the same name."""
 
 import math
 
-from hatch_kernels import Array, Array2D, Array3D, c64, cuda, f32, f64, i32, kernel, u8, u16, u32, u64
+from hatch_kernels import Array, Array2D, Array3D, c64, cuda, f32, f64, i8, i16, i32, kernel, u8, u16
 
 FULL_MASK = 0xFFFFFFFF
-BINS = 32
-MAX_LEVELS = 64
-LATENT_HEAT = 2.501e6
-HEAT_CAPACITY = 1004.6
-MAX_QUERY = 64
-SUSCEPTIBLE, EXPOSED, INFECTIOUS, RECOVERED = 0, 1, 2, 3
-MAX_STEPS = 511
-SYMBOL_BITS = 6
-
-
-def reflect(i, n):
-    if i < 0:
-        return -i
-    if i >= n:
-        return 2 * n - 2 - i
-    return i
+D8_ROW = (0, 1, 1, 1, 0, -1, -1, -1)
+D8_COLUMN = (1, 1, 0, -1, -1, -1, 0, 1)
+MASS_BINS = 240
+ATOM_TILE = 128
+MAX_MACHINES = 32
+MACROBLOCK = 16
+SEARCH = 8
+ORDER = 32
 
 
 @kernel
-def deconvolution_ratio(
-    estimate: Array3D[f32], psf: Array3D[f32], observed: Array3D[u16], ratio: Array3D[f32], background: f32
+def delay_and_sum(
+    rf: Array3D[f32],
+    angles: Array[f32],
+    element_x: Array[f32],
+    image: Array2D[f32],
+    pixel: f32,
+    samples_per_metre: f32,
+    f_number: f32,
 ) -> None:
-    """Divide a microscope stack by its blurred estimate, as in a Richardson-Lucy step."""
-    x, y, z = cuda.grid(3)
-    nz, ny, nx = estimate.shape
-    if x >= nx or y >= ny or z >= nz:
-        return
-    pz, py, px = psf.shape
-    blurred = background
-    for c in range(pz):
-        zz = reflect(z + c - pz // 2, nz)
-        for b in range(py):
-            yy = reflect(y + b - py // 2, ny)
-            for a in range(px):
-                xx = reflect(x + a - px // 2, nx)
-                blurred += psf[c, b, a] * estimate[zz, yy, xx]
-    ratio[z, y, x] = f32(observed[z, y, x]) / max(blurred, 1e-6)
-
-
-@kernel(block=(16, 16))
-def joint_histogram(
-    fixed: Array2D[u8], moving: Array2D[u8], affine: Array2D[f32], counts: Array2D[i32]
-) -> None:
-    """Count pairs of intensities under an affine map, for registration by mutual information."""
-    local = cuda.shared.array((BINS, BINS), i32)
-    tx, ty = cuda.threadIdx.x, cuda.threadIdx.y
-    for a in range(ty, BINS, 16):
-        for b in range(tx, BINS, 16):
-            local[a, b] = 0
-    cuda.syncthreads()
-    x0, y0 = cuda.grid(2)
-    step_x, step_y = cuda.gridsize(2)
-    for y in range(y0, fixed.shape[0], step_y):
-        for x in range(x0, fixed.shape[1], step_x):
-            u = affine[0, 0] * f32(x) + affine[0, 1] * f32(y) + affine[0, 2]
-            v = affine[1, 0] * f32(x) + affine[1, 1] * f32(y) + affine[1, 2]
-            iu, iv = math.floor(u), math.floor(v)
-            if 0 <= iu < moving.shape[1] - 1 and 0 <= iv < moving.shape[0] - 1:
-                fu, fv = u - f32(iu), v - f32(iv)
-                top = (1.0 - fu) * f32(moving[iv, iu]) + fu * f32(moving[iv, iu + 1])
-                bottom = (1.0 - fu) * f32(moving[iv + 1, iu]) + fu * f32(moving[iv + 1, iu + 1])
-                level = int((1.0 - fv) * top + fv * bottom + 0.5)
-                cuda.atomic.add(local, (fixed[y, x] // 8, level // 8), 1)
-    cuda.syncthreads()
-    for a in range(ty, BINS, 16):
-        for b in range(tx, BINS, 16):
-            if local[a, b] > 0:
-                cuda.atomic.add(counts, (a, b), local[a, b])
-
-
-@kernel(
-    block=(64, 2),
-    requires=["tracer.shape == kappa.shape", "tracer.shape == mixed.shape", "len(tracer) <= MAX_LEVELS"],
-)
-def vertical_mixing(
-    tracer: Array3D[f32],
-    kappa: Array3D[f32],
-    dz: Array[f32],
-    wet_levels: Array2D[i32],
-    mixed: Array3D[f32],
-    dt: f32,
-) -> None:
-    """Diffuse a tracer down each ocean column, implicitly, with the Thomas algorithm."""
-    i, j = cuda.grid(2)
-    if j >= tracer.shape[1] or i >= tracer.shape[2]:
-        return
-    n = wet_levels[j, i]
-    upper = cuda.local.array(MAX_LEVELS, f32)
-    rhs = cuda.local.array(MAX_LEVELS, f32)
-    for k in range(n):
-        above = below = f32(0)
-        if k > 0:
-            above = 2.0 * dt * kappa[k, j, i] / (dz[k] * (dz[k] + dz[k - 1]))
-        if k < n - 1:
-            below = 2.0 * dt * kappa[k + 1, j, i] / (dz[k] * (dz[k] + dz[k + 1]))
-        pivot = 1.0 + above + below
-        value = tracer[k, j, i]
-        if k > 0:
-            pivot -= above * upper[k - 1]
-            value += above * rhs[k - 1]
-        upper[k] = below / pivot
-        rhs[k] = value / pivot
-    value = f32(0)
-    for k in range(n - 1, -1, -1):
-        value = rhs[k] + upper[k] * value
-        mixed[k, j, i] = value
-
-
-def saturation_ratio(t, p):
-    e = 611.2 * math.exp(17.67 * (t - 273.15) / (t - 29.65))
-    return 0.622 * e / (p - e)
-
-
-@kernel
-def saturation_adjustment(
-    temperature: Array[f64],
-    water: Array[f64],
-    pressure: Array[f64],
-    adjusted: Array[f64],
-    cloud: Array[f64],
-    max_iterations: int,
-) -> None:
-    """Condense the excess vapour of each air parcel, by Newton's method."""
-    i = cuda.grid(1)
-    if i >= temperature.size:
-        return
-    t = temperature[i]
-    qs = saturation_ratio(t, pressure[i])
-    if water[i] > qs:
-        for _ in range(max_iterations):
-            residual = t - temperature[i] - LATENT_HEAT / HEAT_CAPACITY * (water[i] - qs)
-            slope = 1.0 + LATENT_HEAT / HEAT_CAPACITY * qs * 17.67 * 243.5 / (t - 29.65) ** 2
-            change = residual / slope
-            t -= change
-            qs = saturation_ratio(t, pressure[i])
-            if abs(change) < 1e-8:
-                break
-    adjusted[i] = t
-    cloud[i] = max(water[i] - qs, 0.0)
-
-
-@kernel
-def cloud_in_cell(position: Array2D[f32], mass: Array[f32], density: Array3D[f32], box: f32) -> None:
-    """Deposit dark-matter particles on a periodic cubic mesh."""
-    n = density.shape[0]
-    scale = f32(n) / box
-    for p in range(cuda.grid(1), position.shape[0], cuda.gridsize(1)):
-        x, y, z = position[p, 0] * scale, position[p, 1] * scale, position[p, 2] * scale
-        i, j, k = int(x), int(y), int(z)
-        fx, fy, fz = x - f32(i), y - f32(j), z - f32(k)
-        m = mass[p]
-        for a in range(2):
-            wx = fx if a else 1.0 - fx
-            for b in range(2):
-                wy = fy if b else 1.0 - fy
-                for c in range(2):
-                    wz = fz if c else 1.0 - fz
-                    cuda.atomic.add(density, ((i + a) % n, (j + b) % n, (k + c) % n), m * wx * wy * wz)
-
-
-def minimum_image(d, box):
-    return d - box * f32(round(d / box))
-
-
-@kernel
-def ewald_forces(
-    position: Array2D[f32],
-    charge: Array[f32],
-    neighbours: Array2D[i32],
-    neighbour_count: Array[i32],
-    force: Array2D[f32],
-    box: f32,
-    alpha: f32,
-    cutoff: f32,
-) -> None:
-    """Sum the real-space part of the Ewald force over each atom's neighbour list."""
-    i = cuda.grid(1)
-    if i >= charge.size:
-        return
-    fx = fy = fz = f32(0)
-    for slot in range(neighbour_count[i]):
-        j = neighbours[slot, i]
-        dx = minimum_image(position[i, 0] - position[j, 0], box)
-        dy = minimum_image(position[i, 1] - position[j, 1], box)
-        dz = minimum_image(position[i, 2] - position[j, 2], box)
-        r2 = dx * dx + dy * dy + dz * dz
-        if r2 > cutoff * cutoff:
-            continue
-        ar = alpha * math.sqrt(r2)
-        screening = math.erfc(ar) + 1.1283792 * ar * math.exp(-ar * ar)
-        strength = 332.06 * charge[i] * charge[j] * screening / (r2 * math.sqrt(r2))
-        fx += strength * dx
-        fy += strength * dy
-        fz += strength * dz
-    force[i, 0] = fx
-    force[i, 1] = fy
-    force[i, 2] = fz
-
-
-def mix64(h):
-    h = (h ^ (h >> 33)) * u64(0xFF51AFD7ED558CCD)
-    h = (h ^ (h >> 33)) * u64(0xC4CEB9FE1A85EC53)
-    return h ^ (h >> 33)
-
-
-@kernel
-def read_minimizer(reads: Array2D[u8], minimizer: Array[u64], offset: Array[i32], k: i32) -> None:
-    """Find the canonical k-mer with the least hash in each read, skipping unknown bases."""
-    r = cuda.grid(1)
-    if r >= reads.shape[0]:
-        return
-    mask = (u64(1) << (2 * k)) - u64(1)
-    forward = reverse = u64(0)
-    best, best_at, run = u64(0xFFFFFFFFFFFFFFFF), -1, 0
-    for p in range(reads.shape[1]):
-        base = reads[r, p]
-        if base > 3:
-            run = 0
-            continue
-        forward = ((forward << 2) | u64(base)) & mask
-        reverse = (reverse >> 2) | (u64(3 - base) << (2 * k - 2))
-        run += 1
-        if run >= k:
-            h = mix64(min(forward, reverse))
-            if h < best:
-                best, best_at = h, p - k + 1
-    minimizer[r] = best
-    offset[r] = best_at
-
-
-@kernel(block=128, requires=["queries.shape[1] <= MAX_QUERY", "len(queries) == len(targets)"])
-def local_alignment(
-    queries: Array2D[u8],
-    targets: Array2D[u8],
-    substitution: Array2D[i32],
-    scores: Array[i32],
-    gap_open: i32,
-    gap_extend: i32,
-) -> None:
-    """Score pairs of peptides by Smith-Waterman with affine gaps."""
-    pair = cuda.grid(1)
-    if pair >= len(queries):
-        return
-    m = queries.shape[1]
-    row = cuda.local.array(MAX_QUERY, i32)
-    vertical = cuda.local.array(MAX_QUERY, i32)
-    for j in range(m):
-        row[j] = 0
-        vertical[j] = 0
-    best = 0
-    for i in range(targets.shape[1]):
-        residue = targets[pair, i]
-        diagonal = left = horizontal = 0
-        for j in range(m):
-            vertical[j] = max(vertical[j] - gap_extend, row[j] - gap_open)
-            horizontal = max(horizontal - gap_extend, left - gap_open)
-            left = max(0, diagonal + substitution[residue, queries[pair, j]], vertical[j], horizontal)
-            diagonal = row[j]
-            row[j] = left
-            best = max(best, left)
-    scores[pair] = best
-
-
-def hashed_uniform(index, seed):
-    h = u32(index * 0x9E3779B1 + seed)
-    h = u32((h ^ (h >> 16)) * 0x7FEB352D)
-    h = u32((h ^ (h >> 15)) * 0x846CA68B)
-    return f32((h ^ (h >> 16)) >> 8) / 16777216.0
-
-
-@kernel
-def seir_step(
-    state: Array[u8],
-    first_contact: Array[i32],
-    contacts: Array[i32],
-    hours: Array[f32],
-    next_state: Array[u8],
-    beta: f32,
-    onset: f32,
-    recovery: f32,
-    seed: int,
-) -> None:
-    """Advance each agent of a contact network by one day of an SEIR epidemic."""
-    agent = cuda.grid(1)
-    if agent >= state.size:
-        return
-    current = state[agent]
-    draw = hashed_uniform(agent, seed)
-    if current == SUSCEPTIBLE:
-        exposure = f32(0)
-        for e in range(first_contact[agent], first_contact[agent + 1]):
-            if state[contacts[e]] == INFECTIOUS:
-                exposure += hours[e]
-        if draw < 1.0 - math.exp(-beta * exposure):
-            current = EXPOSED
-    elif current == EXPOSED and draw < onset:
-        current = INFECTIOUS
-    elif current == INFECTIOUS and draw < recovery:
-        current = RECOVERED
-    next_state[agent] = current
-
-
-@kernel(block=128, requires="1 <= steps <= MAX_STEPS")
-def american_put(
-    spot: Array[f32],
-    strike: Array[f32],
-    expiry: Array[f32],
-    volatility: Array[f32],
-    price: Array[f32],
-    rate: f32,
-    steps: i32,
-) -> None:
-    """Price one American put in each block, on a binomial tree."""
-    values = cuda.shared.array((2, MAX_STEPS + 1), f32)
-    option, t = cuda.blockIdx.x, cuda.threadIdx.x
-    s, k = spot[option], strike[option]
-    dt = expiry[option] / f32(steps)
-    move = volatility[option] * math.sqrt(dt)
-    growth = math.exp(rate * dt)
-    p = (growth - math.exp(-move)) / (math.exp(move) - math.exp(-move))
-    up, down = p / growth, (1.0 - p) / growth
-    for node in range(t, steps + 1, cuda.blockDim.x):
-        values[0, node] = max(k - s * math.exp(move * f32(2 * node - steps)), 0.0)
-    cuda.syncthreads()
-    side = 0
-    for level in range(steps - 1, -1, -1):
-        for node in range(t, level + 1, cuda.blockDim.x):
-            hold = up * values[side, node + 1] + down * values[side, node]
-            values[1 - side, node] = max(hold, k - s * math.exp(move * f32(2 * node - level)))
-        side = 1 - side
-        cuda.syncthreads()
-    if t == 0:
-        price[option] = values[side, 0]
-
-
-@kernel
-def credit_loss(
-    factors: Array2D[f32],
-    sector: Array[i32],
-    threshold: Array[f32],
-    correlation: Array[f32],
-    exposure: Array[f32],
-    loss: Array[f64],
-) -> None:
-    """Give a loan book's expected loss in each scenario of a Gaussian copula."""
-    scenario = cuda.grid(1)
-    if scenario < loss.size:
-        total = f64(0)
-        for loan in range(exposure.size):
-            rho = correlation[loan]
-            z = (threshold[loan] - math.sqrt(rho) * factors[sector[loan], scenario]) / math.sqrt(1.0 - rho)
-            default_probability = 0.5 * math.erfc(-z * 0.70710678)
-            total += exposure[loan] * default_probability
-        loss[scenario] = total
-
-
-@kernel
-def edge_jaccard(
-    row_start: Array[i32], source: Array[i32], target: Array[i32], similarity: Array[f32]
-) -> None:
-    """Compare the sorted neighbour lists at the two ends of each edge."""
-    e = cuda.grid(1)
-    if e >= target.size:
-        return
-    u, v = source[e], target[e]
-    a, a_end = row_start[u], row_start[u + 1]
-    b, b_end = row_start[v], row_start[v + 1]
-    degrees = (a_end - a) + (b_end - b)
-    common = 0
-    while a < a_end and b < b_end:
-        x, y = target[a], target[b]
-        if x == y:
-            common += 1
-        if x <= y:
-            a += 1
-        if y <= x:
-            b += 1
-    similarity[e] = f32(common) / f32(degrees - common)
-
-
-def rotate_left(x, n):
-    return u32((x << n) | (x >> (32 - n)))
-
-
-def quarter_round(x, a, b, c, d):
-    x[a] += x[b]
-    x[d] = rotate_left(x[d] ^ x[a], 16)
-    x[c] += x[d]
-    x[b] = rotate_left(x[b] ^ x[c], 12)
-    x[a] += x[b]
-    x[d] = rotate_left(x[d] ^ x[a], 8)
-    x[c] += x[d]
-    x[b] = rotate_left(x[b] ^ x[c], 7)
-
-
-@kernel
-def chacha20(initial: Array[u32], plain: Array[u32], cipher: Array[u32], blocks: int) -> None:
-    """Encrypt one 64-byte block in each thread."""
-    i = cuda.grid(1)
-    if i >= blocks:
-        return
-    start = cuda.local.array(16, u32)
-    x = cuda.local.array(16, u32)
-    for w in range(16):
-        start[w] = initial[w]
-    start[12] += i
-    for w in range(16):
-        x[w] = start[w]
-    for _ in range(10):
-        quarter_round(x, 0, 4, 8, 12)
-        quarter_round(x, 1, 5, 9, 13)
-        quarter_round(x, 2, 6, 10, 14)
-        quarter_round(x, 3, 7, 11, 15)
-        quarter_round(x, 0, 5, 10, 15)
-        quarter_round(x, 1, 6, 11, 12)
-        quarter_round(x, 2, 7, 8, 13)
-        quarter_round(x, 3, 4, 9, 14)
-    for w in range(16):
-        cipher[16 * i + w] = plain[16 * i + w] ^ (x[w] + start[w])
-
-
-@kernel(block=256, requires="len(start) == len(checksum) + 1")
-def packet_crc32(payload: Array[u8], start: Array[i32], checksum: Array[u32]) -> None:
-    """Give the CRC-32 of each packet, from a table that the block builds."""
-    table = cuda.shared.array(256, u32)
-    entry = u32(cuda.threadIdx.x)
-    for _ in range(8):
-        entry = (entry >> 1) ^ 0xEDB88320 if entry & 1 else entry >> 1
-    table[cuda.threadIdx.x] = entry
-    cuda.syncthreads()
-    packet = cuda.grid(1)
-    if packet < len(checksum):
-        crc = u32(0xFFFFFFFF)
-        for p in range(start[packet], start[packet + 1]):
-            crc = table[(crc ^ payload[p]) & 0xFF] ^ (crc >> 8)
-        checksum[packet] = crc ^ 0xFFFFFFFF
-
-
-@kernel
-def sar_backprojection(
-    echoes: Array2D[c64],
-    antenna: Array2D[f64],
-    image: Array2D[c64],
-    spacing: f64,
-    near_range: f64,
-    bins_per_metre: f64,
-    cycles_per_metre: f64,
-) -> None:
-    """Form a synthetic-aperture radar image from range-compressed pulses."""
+    """Beamform compounded ultrasound plane waves, with a Hann aperture."""
     column, row = cuda.grid(2)
-    height, width = image.shape
-    if row >= height or column >= width:
+    if row >= image.shape[0] or column >= image.shape[1]:
         return
-    x = (column - 0.5 * width) * spacing
-    y = (row - 0.5 * height) * spacing
-    total = c64(0)
-    for pulse in range(echoes.shape[0]):
-        dx, dy, dz = antenna[pulse, 0] - x, antenna[pulse, 1] - y, antenna[pulse, 2]
-        distance = math.sqrt(dx * dx + dy * dy + dz * dz)
-        place = (distance - near_range) * bins_per_metre
-        if 0 <= place < echoes.shape[1] - 1:
-            cell = int(place)
-            weight = f32(place - cell)
-            sample = echoes[pulse, cell] * (1.0 - weight) + echoes[pulse, cell + 1] * weight
-            cycles = distance * cycles_per_metre
-            phase = f32(cycles - math.floor(cycles)) * 6.2831853
-            total += sample * complex(math.cos(phase), math.sin(phase))
+    x = f32(column - image.shape[1] // 2) * pixel
+    z = f32(row + 1) * pixel
+    half_aperture = z / (2.0 * f_number)
+    total = f32(0)
+    for a in range(rf.shape[0]):
+        transmit = z * math.cos(angles[a]) + x * math.sin(angles[a])
+        for e in range(rf.shape[1]):
+            dx = x - element_x[e]
+            if abs(dx) > half_aperture:
+                continue
+            delay = (transmit + math.sqrt(dx * dx + z * z)) * samples_per_metre
+            s = int(delay)
+            if 0 <= s < rf.shape[2] - 1:
+                t = delay - f32(s)
+                weight = 0.5 + 0.5 * math.cos(math.pi * dx / half_aperture)
+                total += weight * ((1.0 - t) * rf[a, e, s] + t * rf[a, e, s + 1])
     image[row, column] = total
 
 
+def norm2(z):
+    return z.real * z.real + z.imag * z.imag
+
+
 @kernel
-def soft_demap(
-    received: Array[c64], channel: Array[c64], constellation: Array[c64], llr: Array2D[f32], noise: f32
+def sense_unfold(folded: Array3D[c64], maps: Array3D[c64], image: Array2D[c64], ridge: f32) -> None:
+    """Unfold a twice-undersampled MRI scan from its coils' sensitivity maps."""
+    x, y = cuda.grid(2)
+    coils, half, width = folded.shape
+    if y < half and x < width:
+        a = ridge
+        d = ridge
+        b = c64(0)
+        top = c64(0)
+        bottom = c64(0)
+        for c in range(coils):
+            s0 = maps[c, y, x]
+            s1 = maps[c, y + half, x]
+            signal = folded[c, y, x]
+            a += norm2(s0)
+            d += norm2(s1)
+            b += s0.conjugate() * s1
+            top += s0.conjugate() * signal
+            bottom += s1.conjugate() * signal
+        scale = 1.0 / (a * d - norm2(b))
+        image[y, x] = (top * d - b * bottom) * scale
+        image[y + half, x] = (bottom * a - b.conjugate() * top) * scale
+
+
+@kernel
+def spectral_angle(
+    cube: Array3D[u16], library: Array2D[f32], label: Array2D[u8], angle: Array2D[f32]
 ) -> None:
-    """Give the max-log likelihood ratio of each bit of a faded QAM symbol."""
-    i = cuda.grid(1)
-    if i >= received.size:
+    """Label each hyperspectral pixel with the library spectrum at the smallest angle to it."""
+    x, y = cuda.grid(2)
+    bands, height, width = cube.shape
+    if x >= width or y >= height:
         return
-    nearest = cuda.local.array((2, SYMBOL_BITS), f32)
-    for bit in range(SYMBOL_BITS):
-        nearest[0, bit] = 1e30
-        nearest[1, bit] = 1e30
-    y, h = received[i], channel[i]
-    for label in range(constellation.size):
-        error = y - h * constellation[label]
-        distance = error.real * error.real + error.imag * error.imag
-        for bit in range(SYMBOL_BITS):
-            if (label >> bit) & 1:
-                nearest[1, bit] = min(nearest[1, bit], distance)
-            else:
-                nearest[0, bit] = min(nearest[0, bit], distance)
-    for bit in range(SYMBOL_BITS):
-        llr[i, bit] = (nearest[1, bit] - nearest[0, bit]) / noise
-
-
-def transform(bones, bone, x, y, z):
-    return (
-        bones[bone, 0, 0] * x + bones[bone, 0, 1] * y + bones[bone, 0, 2] * z + bones[bone, 0, 3],
-        bones[bone, 1, 0] * x + bones[bone, 1, 1] * y + bones[bone, 1, 2] * z + bones[bone, 1, 3],
-        bones[bone, 2, 0] * x + bones[bone, 2, 1] * y + bones[bone, 2, 2] * z + bones[bone, 2, 3],
-    )
+    best = f32(math.pi)
+    best_class = 0
+    for k in range(library.shape[0]):
+        dot = f32(0)
+        pixel_norm = f32(0)
+        class_norm = f32(0)
+        for b in range(bands):
+            reflectance = f32(cube[b, y, x]) * 1e-4
+            dot += reflectance * library[k, b]
+            pixel_norm += reflectance * reflectance
+            class_norm += library[k, b] * library[k, b]
+        theta = math.acos(min(dot / math.sqrt(pixel_norm * class_norm), 1.0))
+        if theta < best:
+            best = theta
+            best_class = k
+    label[y, x] = best_class
+    angle[y, x] = best
 
 
 @kernel
-def skin_vertices(
-    rest: Array2D[f32], joints: Array2D[u8], weights: Array2D[f32], bones: Array3D[f32], posed: Array2D[f32]
+def flow_direction(
+    dem: Array2D[f32], direction: Array2D[u8], slope: Array2D[f32], cell: f32, no_data: f32
 ) -> None:
-    """Pose a mesh by linear blend skinning, with up to four bones for each vertex."""
-    v = cuda.grid(1)
-    if v < rest.shape[0]:
-        x, y, z = rest[v, 0], rest[v, 1], rest[v, 2]
-        px = py = pz = f32(0)
-        for k in range(4):
-            w = weights[v, k]
-            if w > 0:
-                bx, by, bz = transform(bones, joints[v, k], x, y, z)
-                px += w * bx
-                py += w * by
-                pz += w * bz
-        posed[v, 0] = px
-        posed[v, 1] = py
-        posed[v, 2] = pz
-
-
-@kernel
-def column_moments(data: Array2D[f32], moments: Array2D[f32], min_count: i32) -> None:
-    """Give each column's mean, variance and skewness in one pass, ignoring missing values."""
-    column = cuda.grid(1)
-    if column >= data.shape[1]:
+    """Find each terrain cell's D8 drainage direction and its slope that way."""
+    column, row = cuda.grid(2)
+    rows, columns = dem.shape
+    if row >= rows or column >= columns:
         return
-    count = 0
-    mean = m2 = m3 = f32(0)
-    for row in range(data.shape[0]):
-        x = data[row, column]
-        if math.isnan(x):
-            continue
-        count += 1
-        delta = x - mean
-        share = delta / f32(count)
-        term = delta * share * f32(count - 1)
-        mean += share
-        m3 += term * share * f32(count - 2) - 3.0 * share * m2
-        m2 += term
-    if count >= min_count:
-        moments[0, column] = mean
-        moments[1, column] = m2 / f32(count - 1)
-        moments[2, column] = math.sqrt(f32(count)) * m3 / m2**1.5
+    centre = dem[row, column]
+    steepest = f32(0)
+    code = 0
+    if centre != no_data:
+        for k in range(8):
+            r = row + D8_ROW[k]
+            c = column + D8_COLUMN[k]
+            if r < 0 or r >= rows or c < 0 or c >= columns or dem[r, c] == no_data:
+                continue
+            run = cell * 1.4142135 if k % 2 == 1 else cell
+            drop = (centre - dem[r, c]) / run
+            if drop > steepest:
+                steepest = drop
+                code = 1 << k
+    direction[row, column] = code
+    slope[row, column] = steepest
 
 
-def warp_sum(value):
-    offset = 16
-    while offset > 0:
-        value += cuda.shfl_xor_sync(FULL_MASK, value, offset)
-        offset //= 2
-    return value
-
-
-@kernel(block=256, requires=["x.shape == y.shape", "len(gamma) == x.shape[1]", "len(beta) == x.shape[1]"])
-def group_norm_silu(
-    x: Array3D[f32], gamma: Array[f32], beta: Array[f32], y: Array3D[f32], group_size: int, eps: f32
+@kernel
+def runoff_ensemble(
+    rain: Array[f32],
+    temperature: Array[f32],
+    evaporation: Array[f32],
+    observed: Array[f32],
+    parameters: Array2D[f32],
+    error: Array[f32],
+    warm_up: int,
 ) -> None:
-    """Normalise one group of channels in each block, and apply SiLU."""
-    partial = cuda.shared.array((2, 8), f32)
-    t, sample = cuda.threadIdx.x, cuda.blockIdx.y
-    first = cuda.blockIdx.x * group_size
-    pixels = x.shape[2]
-    total = squares = f32(0)
-    for c in range(first, first + group_size):
-        for p in range(t, pixels, 256):
-            value = x[sample, c, p]
-            total += value
-            squares += value * value
-    total, squares = warp_sum(total), warp_sum(squares)
-    if t % 32 == 0:
-        partial[0, t // 32] = total
-        partial[1, t // 32] = squares
+    """Run an HBV rainfall-runoff model for each member of an ensemble, and give its RMS error."""
+    m = cuda.grid(1)
+    if m >= error.size:
+        return
+    melt_rate = parameters[m, 0]
+    capacity = parameters[m, 1]
+    beta = parameters[m, 2]
+    percolation = parameters[m, 3]
+    k_fast = parameters[m, 4]
+    k_slow = parameters[m, 5]
+    snow = upper = lower = squares = f32(0)
+    soil = 0.5 * capacity
+    for day in range(rain.size):
+        water = f32(0)
+        if temperature[day] < 0.0:
+            snow += rain[day]
+        else:
+            melt = min(snow, melt_rate * temperature[day])
+            snow -= melt
+            water = rain[day] + melt
+        recharge = water * math.pow(min(soil / capacity, 1.0), beta)
+        soil += water - recharge
+        soil -= evaporation[day] * min(soil / (0.7 * capacity), 1.0)
+        upper += recharge
+        seepage = min(upper, percolation)
+        upper -= seepage
+        lower += seepage
+        flow = k_fast * upper + k_slow * lower
+        upper -= k_fast * upper
+        lower -= k_slow * lower
+        if day >= warm_up:
+            squares += (flow - observed[day]) ** 2
+    error[m] = math.sqrt(squares / f32(rain.size - warm_up))
+
+
+def gather(field, j, i, fy, fx, axis):
+    low = (1.0 - fx) * field[j, i, axis] + fx * field[j, i + 1, axis]
+    high = (1.0 - fx) * field[j + 1, i, axis] + fx * field[j + 1, i + 1, axis]
+    return (1.0 - fy) * low + fy * high
+
+
+@kernel
+def boris_push(
+    position: Array2D[f32],
+    momentum: Array2D[f32],
+    electric: Array3D[f32],
+    magnetic: Array3D[f32],
+    new_position: Array2D[f32],
+    new_momentum: Array2D[f32],
+    charge_to_mass: f32,
+    dt: f32,
+) -> None:
+    """Advance relativistic plasma particles by one Boris step through gridded fields."""
+    h = 0.5 * charge_to_mass * dt
+    for p in range(cuda.grid(1), position.shape[0], cuda.gridsize(1)):
+        x = position[p, 0]
+        y = position[p, 1]
+        i = int(x)
+        j = int(y)
+        fx = x - f32(i)
+        fy = y - f32(j)
+        ex = h * gather(electric, j, i, fy, fx, 0)
+        ey = h * gather(electric, j, i, fy, fx, 1)
+        ez = h * gather(electric, j, i, fy, fx, 2)
+        ux = momentum[p, 0] + ex
+        uy = momentum[p, 1] + ey
+        uz = momentum[p, 2] + ez
+        turn = h / math.sqrt(1.0 + ux * ux + uy * uy + uz * uz)
+        tx = turn * gather(magnetic, j, i, fy, fx, 0)
+        ty = turn * gather(magnetic, j, i, fy, fx, 1)
+        tz = turn * gather(magnetic, j, i, fy, fx, 2)
+        s = 2.0 / (1.0 + tx * tx + ty * ty + tz * tz)
+        wx = ux + uy * tz - uz * ty
+        wy = uy + uz * tx - ux * tz
+        wz = uz + ux * ty - uy * tx
+        ux += s * (wy * tz - wz * ty) + ex
+        uy += s * (wz * tx - wx * tz) + ey
+        uz += s * (wx * ty - wy * tx) + ez
+        step = dt / math.sqrt(1.0 + ux * ux + uy * uy + uz * uz)
+        new_position[p, 0] = x + step * ux
+        new_position[p, 1] = y + step * uy
+        new_momentum[p, 0] = ux
+        new_momentum[p, 1] = uy
+        new_momentum[p, 2] = uz
+
+
+@kernel(block=256, requires=["len(eta) == len(pt)", "len(phi) == len(pt)", "len(charge) == len(pt)"])
+def dimuon_spectrum(
+    offsets: Array[i32],
+    pt: Array[f32],
+    eta: Array[f32],
+    phi: Array[f32],
+    charge: Array[i8],
+    histogram: Array[i32],
+    min_pt: f32,
+    bin_width: f32,
+) -> None:
+    """Histogram the invariant masses of each event's oppositely charged muon pairs."""
+    counts = cuda.shared.array(MASS_BINS, i32)
+    t = cuda.threadIdx.x
+    if t < MASS_BINS:
+        counts[t] = 0
     cuda.syncthreads()
-    total = squares = f32(0)
-    for warp in range(8):
-        total += partial[0, warp]
-        squares += partial[1, warp]
-    count = f32(group_size * pixels)
-    mean = total / count
-    scale = 1.0 / math.sqrt(squares / count - mean * mean + eps)
-    for c in range(first, first + group_size):
-        for p in range(t, pixels, 256):
-            value = (x[sample, c, p] - mean) * scale * gamma[c] + beta[c]
-            y[sample, c, p] = value / (1.0 + math.exp(-value))
+    for event in range(cuda.grid(1), len(offsets) - 1, cuda.gridsize(1)):
+        end = offsets[event + 1]
+        for a in range(offsets[event], end):
+            if pt[a] < min_pt:
+                continue
+            for b in range(a + 1, end):
+                if pt[b] >= min_pt and charge[a] != charge[b]:
+                    opening = math.cosh(eta[a] - eta[b]) - math.cos(phi[a] - phi[b])
+                    mass = math.sqrt(max(2.0 * pt[a] * pt[b] * opening, 0.0))
+                    slot = int(mass / bin_width)
+                    if slot < MASS_BINS:
+                        cuda.atomic.add(counts, slot, 1)
+    cuda.syncthreads()
+    if t < MASS_BINS:
+        cuda.atomic.add(histogram, t, counts[t])
+
+
+def periodic_laplacian(u, k, j, i):
+    nz, ny, nx = u.shape
+    along_x = u[k, j, (i + 1) % nx] + u[k, j, (i + nx - 1) % nx]
+    along_y = u[k, (j + 1) % ny, i] + u[k, (j + ny - 1) % ny, i]
+    along_z = u[(k + 1) % nz, j, i] + u[(k + nz - 1) % nz, j, i]
+    return along_x + along_y + along_z - 6.0 * u[k, j, i]
+
+
+@kernel
+def solidify(
+    phase: Array3D[f32],
+    heat: Array3D[f32],
+    new_phase: Array3D[f32],
+    new_heat: Array3D[f32],
+    dx: f32,
+    dt: f32,
+    width: f32,
+    tau: f32,
+    latent: f32,
+) -> None:
+    """Take one step of Kobayashi's phase-field model of a freezing melt."""
+    i, j, k = cuda.grid(3)
+    nz, ny, nx = phase.shape
+    if i < nx and j < ny and k < nz:
+        inverse_area = 1.0 / (dx * dx)
+        p = phase[k, j, i]
+        drive = 0.9 / math.pi * math.atan(10.0 * (1.0 - heat[k, j, i]))
+        diffusion = width * width * periodic_laplacian(phase, k, j, i) * inverse_area
+        change = dt / tau * (diffusion + p * (1.0 - p) * (p - 0.5 + drive))
+        conduction = dt * periodic_laplacian(heat, k, j, i) * inverse_area
+        new_phase[k, j, i] = p + change
+        new_heat[k, j, i] = heat[k, j, i] + conduction + latent * change
+
+
+def distance3(dx, dy, dz):
+    return math.sqrt(dx * dx + dy * dy + dz * dz)
+
+
+@kernel(
+    block=ATOM_TILE,
+    requires=["models.shape[1] == native.shape[0]", "models.shape[2] == 3", "native.shape[1] == 3"],
+)
+def lddt(native: Array2D[f32], models: Array3D[f32], score: Array2D[f32], cutoff: f32) -> None:
+    """Score each atom of each protein model by the local distance difference test."""
+    native_tile = cuda.shared.array((ATOM_TILE, 3), f32)
+    model_tile = cuda.shared.array((ATOM_TILE, 3), f32)
+    atoms = native.shape[0]
+    t = cuda.threadIdx.x
+    m = cuda.blockIdx.y
+    i = cuda.blockIdx.x * ATOM_TILE + t
+    own = min(i, atoms - 1)
+    x, y, z = native[own, 0], native[own, 1], native[own, 2]
+    u, v, w = models[m, own, 0], models[m, own, 1], models[m, own, 2]
+    pairs = 0
+    kept = 0
+    for start in range(0, atoms, ATOM_TILE):
+        if start + t < atoms:
+            for axis in range(3):
+                native_tile[t, axis] = native[start + t, axis]
+                model_tile[t, axis] = models[m, start + t, axis]
+        cuda.syncthreads()
+        for j in range(min(ATOM_TILE, atoms - start)):
+            expected = distance3(x - native_tile[j, 0], y - native_tile[j, 1], z - native_tile[j, 2])
+            if expected < cutoff and start + j != i:
+                found = distance3(u - model_tile[j, 0], v - model_tile[j, 1], w - model_tile[j, 2])
+                gap = abs(found - expected)
+                pairs += 1
+                kept += int(gap < 0.5) + int(gap < 1.0) + int(gap < 2.0) + int(gap < 4.0)
+        cuda.syncthreads()
+    if i < atoms:
+        score[m, i] = f32(kept) / f32(4 * max(pairs, 1))
+
+
+def vtrap(x, y):
+    if abs(x / y) < 1e-4:
+        return y - 0.5 * x
+    return x / math.expm1(x / y)
+
+
+@kernel
+def hodgkin_huxley(
+    state: Array2D[f32], current: Array[f32], new_state: Array2D[f32], spikes: Array[i32], dt: f32, steps: i32
+) -> None:
+    """Integrate Hodgkin-Huxley neurons and count their spikes."""
+    i = cuda.grid(1)
+    if i >= current.size:
+        return
+    v, m, h, n = state[0, i], state[1, i], state[2, i], state[3, i]
+    count = 0
+    for _ in range(steps):
+        m += dt * (0.1 * vtrap(-(v + 40.0), 10.0) * (1.0 - m) - 4.0 * math.exp(-(v + 65.0) / 18.0) * m)
+        h += dt * (0.07 * math.exp(-(v + 65.0) / 20.0) * (1.0 - h) - h / (1.0 + math.exp(-(v + 35.0) / 10.0)))
+        n += dt * (0.01 * vtrap(-(v + 55.0), 10.0) * (1.0 - n) - 0.125 * math.exp(-(v + 65.0) / 80.0) * n)
+        sodium = 120.0 * m**3 * h * (v - 50.0)
+        potassium = 36.0 * n**4 * (v + 77.0)
+        leak = 0.3 * (v + 54.387)
+        previous = v
+        v += dt * (current[i] - sodium - potassium - leak)
+        if previous < 0.0 <= v:
+            count += 1
+    new_state[0, i] = v
+    new_state[1, i] = m
+    new_state[2, i] = h
+    new_state[3, i] = n
+    spikes[i] = count
+
+
+@kernel
+def garch_likelihood(returns: Array2D[f64], candidates: Array2D[f64], likelihood: Array2D[f64]) -> None:
+    """Give each asset's GJR-GARCH log-likelihood, with Student's t errors, under each candidate."""
+    c, asset = cuda.grid(2)
+    if c >= candidates.shape[0] or asset >= returns.shape[0]:
+        return
+    omega, alpha, gamma, beta, nu = candidates[c]
+    constant = math.lgamma(0.5 * (nu + 1.0)) - math.lgamma(0.5 * nu) - 0.5 * math.log(math.pi * (nu - 2.0))
+    variance = omega / (1.0 - alpha - 0.5 * gamma - beta)
+    total = 0.0
+    for r in returns[asset]:
+        shock = r * r
+        tail = math.log1p(shock / (variance * (nu - 2.0)))
+        total += constant - 0.5 * math.log(variance) - 0.5 * (nu + 1.0) * tail
+        response = alpha + gamma if r < 0.0 else alpha
+        variance = omega + response * shock + beta * variance
+    likelihood[asset, c] = total
 
 
 def leg(cities, a, b):
-    dx, dy = cities[a, 0] - cities[b, 0], cities[a, 1] - cities[b, 1]
-    return int(math.sqrt(dx * dx + dy * dy) + 0.5)
+    dx = cities[a, 0] - cities[b, 0]
+    dy = cities[a, 1] - cities[b, 1]
+    return math.sqrt(dx * dx + dy * dy)
 
 
-@kernel(block=128, requires=["len(tour) == n", "len(gain) == n", "len(partner) == n"])
-def two_opt_moves(
-    cities: Array2D[f32], tour: Array[i32], gain: Array[i32], partner: Array[i32], n: i32
-) -> None:
-    """Find the best 2-opt exchange for each edge of a tour, with one warp for each edge."""
-    i, lane = cuda.grid(1) // 32, cuda.threadIdx.x % 32
-    if i >= n - 2:
+@kernel(block=256, requires="cities.shape[1] == 2")
+def two_opt(cities: Array2D[f32], tour: Array[i32], gain: Array[f32], partner: Array[i32], n: i32) -> None:
+    """Find, for each edge of a tour, the later edge whose 2-opt exchange with it saves most."""
+    i = cuda.blockIdx.x * 8 + cuda.threadIdx.x // 32
+    lane = cuda.threadIdx.x % 32
+    if i >= n - 1:
         return
-    a, b = tour[i], tour[i + 1]
+    a = tour[i]
+    b = tour[i + 1]
     removed = leg(cities, a, b)
-    best, best_j = 0, -1
+    best = f32(0)
+    best_j = i32(-1)
     for j in range(i + 2 + lane, n, 32):
-        c, d = tour[j], tour[(j + 1) % n]
+        c = tour[j]
+        d = tour[(j + 1) % n]
         saving = removed + leg(cities, c, d) - leg(cities, a, c) - leg(cities, b, d)
         if saving > best:
-            best, best_j = saving, j
+            best = saving
+            best_j = i32(j)
     offset = 16
     while offset > 0:
         other = cuda.shfl_down_sync(FULL_MASK, best, offset)
         other_j = cuda.shfl_down_sync(FULL_MASK, best_j, offset)
         if other > best or (other == best and other_j < best_j):
-            best, best_j = other, other_j
+            best = other
+            best_j = other_j
         offset //= 2
     if lane == 0:
         gain[i] = best
         partner[i] = best_j
+
+
+@kernel
+def flow_shop(
+    orders: Array2D[i16],
+    duration: Array[i32],
+    due: Array[i32],
+    makespan: Array[i32],
+    tardiness: Array[i32],
+    jobs: int,
+    machines: int,
+) -> None:
+    """Give the makespan and total tardiness of each job order in a permutation flow shop."""
+    s = cuda.grid(1)
+    if s >= orders.shape[0]:
+        return
+    free_at = cuda.local.array(MAX_MACHINES, i32)
+    for m in range(machines):
+        free_at[m] = 0
+    late = 0
+    for place in range(jobs):
+        job = orders[s, place]
+        finish = 0
+        for m in range(machines):
+            finish = max(finish, free_at[m]) + duration[job * machines + m]
+            free_at[m] = finish
+        late += max(finish - due[job], 0)
+    makespan[s] = free_at[machines - 1]
+    tardiness[s] = late
+
+
+@kernel
+def ldpc_check_update(
+    row_start: Array[i32],
+    variable: Array[i32],
+    belief: Array2D[f32],
+    message: Array2D[f32],
+    new_message: Array2D[f32],
+    damping: f32,
+) -> None:
+    """Update an LDPC decoder's check nodes by normalised min-sum, over a batch of frames."""
+    frame, check = cuda.grid(2)
+    if frame >= belief.shape[1] or check >= row_start.size - 1:
+        return
+    first = row_start[check]
+    last = row_start[check + 1]
+    smallest = second = f32(1e30)
+    weakest = -1
+    signs = 0
+    parity = 0
+    for e in range(first, last):
+        incoming = belief[variable[e], frame] - message[e, frame]
+        if incoming < 0.0:
+            signs |= 1 << (e - first)
+            parity ^= 1
+        size = abs(incoming)
+        if size < smallest:
+            second = smallest
+            smallest = size
+            weakest = e
+        elif size < second:
+            second = size
+    for e in range(first, last):
+        size = damping * (second if e == weakest else smallest)
+        negative = ((signs >> (e - first)) & 1) ^ parity
+        new_message[e, frame] = -size if negative else size
+
+
+@kernel(block=(32, 8), requires=["len(powers) == 512", "len(logs) == 256", "syndromes.shape[1] == 32"])
+def reed_solomon_syndromes(
+    words: Array2D[u8], powers: Array[u8], logs: Array[u8], syndromes: Array2D[u8], damaged: Array[u8]
+) -> None:
+    """Compute the 32 syndromes of each Reed-Solomon word over GF(256), and flag the damaged words."""
+    power_of = cuda.shared.array(512, u8)
+    log_of = cuda.shared.array(256, u8)
+    root = cuda.threadIdx.x
+    t = cuda.threadIdx.y * 32 + root
+    power_of[t] = powers[t]
+    power_of[t + 256] = powers[t + 256]
+    log_of[t] = logs[t]
+    cuda.syncthreads()
+    w = cuda.blockIdx.x * 8 + cuda.threadIdx.y
+    if w >= words.shape[0]:
+        return
+    value = 0
+    for j in range(words.shape[1]):
+        if value != 0:
+            value = power_of[log_of[value] + root + 1]
+        value ^= words[w, j]
+    syndromes[w, root] = value
+    nonzero = cuda.ballot_sync(FULL_MASK, value != 0)
+    if root == 0:
+        damaged[w] = 1 if nonzero != 0 else 0
+
+
+def clamp(value, low, high):
+    return max(low, min(value, high))
+
+
+@kernel(block=(MACROBLOCK, MACROBLOCK))
+def motion_search(frame: Array2D[u8], previous: Array2D[u8], vectors: Array3D[i32], penalty: i32) -> None:
+    """Find each macroblock's motion vector by a full search on the sum of absolute differences."""
+    patch = cuda.shared.array((MACROBLOCK, MACROBLOCK), u8)
+    window = cuda.shared.array((2 * MACROBLOCK, 2 * MACROBLOCK), u8)
+    best = cuda.shared.array(1, i32)
+    height, width = previous.shape
+    tx, ty = cuda.threadIdx.x, cuda.threadIdx.y
+    bx, by = cuda.blockIdx.x, cuda.blockIdx.y
+    patch[ty, tx] = frame[by * MACROBLOCK + ty, bx * MACROBLOCK + tx]
+    for y in range(ty, 2 * MACROBLOCK, MACROBLOCK):
+        for x in range(tx, 2 * MACROBLOCK, MACROBLOCK):
+            row = clamp(by * MACROBLOCK + y - SEARCH, 0, height - 1)
+            column = clamp(bx * MACROBLOCK + x - SEARCH, 0, width - 1)
+            window[y, x] = previous[row, column]
+    if tx == 0 and ty == 0:
+        best[0] = 0x7FFFFFFF
+    cuda.syncthreads()
+    cost = penalty * (abs(tx - SEARCH) + abs(ty - SEARCH))
+    for y in range(MACROBLOCK):
+        for x in range(MACROBLOCK):
+            cost += abs(i32(patch[y, x]) - i32(window[ty + y, tx + x]))
+    cuda.atomic.min(best, 0, (cost << 8) | (ty << 4) | tx)
+    cuda.syncthreads()
+    if tx == 0 and ty == 0:
+        vectors[by, bx, 0] = (best[0] & 15) - SEARCH
+        vectors[by, bx, 1] = ((best[0] >> 4) & 15) - SEARCH
+        vectors[by, bx, 2] = best[0] >> 8
+
+
+@kernel
+def nv12_to_rgb(video: Array[u8], rgb: Array[u8], width: int, height: int, frames: int) -> None:
+    """Convert NV12 video to packed RGB, with BT.709's coefficients in fixed point."""
+    x, y, f = cuda.grid(3)
+    if x >= width or y >= height or f >= frames:
+        return
+    plane = width * height
+    start = f * (plane * 3 // 2)
+    chroma = start + plane + (y // 2) * width + (x // 2) * 2
+    luma = 298 * (i32(video[start + y * width + x]) - 16)
+    u = i32(video[chroma]) - 128
+    v = i32(video[chroma + 1]) - 128
+    out = 3 * (f * plane + y * width + x)
+    rgb[out] = clamp((luma + 459 * v + 128) >> 8, 0, 255)
+    rgb[out + 1] = clamp((luma - 55 * u - 136 * v + 128) >> 8, 0, 255)
+    rgb[out + 2] = clamp((luma + 541 * u + 128) >> 8, 0, 255)
+
+
+@kernel
+def cloth_step(
+    position: Array3D[f32],
+    velocity: Array3D[f32],
+    new_position: Array3D[f32],
+    new_velocity: Array3D[f32],
+    spacing: f32,
+    stiffness: f32,
+    drag: f32,
+    dt: f32,
+) -> None:
+    """Advance a mass-spring cloth, which bounces on the floor, by one step."""
+    j, i = cuda.grid(2)
+    rows, columns, _ = position.shape
+    if i >= rows or j >= columns:
+        return
+    x, y, z = position[i, j, 0], position[i, j, 1], position[i, j, 2]
+    ax, ay, az = f32(0), f32(0), f32(-9.81)
+    for di in range(-1, 2):
+        for dj in range(-1, 2):
+            if (di != 0 or dj != 0) and 0 <= i + di < rows and 0 <= j + dj < columns:
+                other = position[i + di, j + dj]
+                dx, dy, dz = other[0] - x, other[1] - y, other[2] - z
+                rest = spacing * math.sqrt(f32(di * di + dj * dj))
+                pull = stiffness * (1.0 - rest / distance3(dx, dy, dz))
+                ax += pull * dx
+                ay += pull * dy
+                az += pull * dz
+    decay = math.exp(-drag * dt)
+    vx = (velocity[i, j, 0] + dt * ax) * decay
+    vy = (velocity[i, j, 1] + dt * ay) * decay
+    vz = (velocity[i, j, 2] + dt * az) * decay
+    if z < 0.0 and vz < 0.0:
+        vx *= 0.8
+        vy *= 0.8
+        vz *= -0.3
+    new_velocity[i, j, 0] = vx
+    new_velocity[i, j, 1] = vy
+    new_velocity[i, j, 2] = vz
+    new_position[i, j, 0] = x + dt * vx
+    new_position[i, j, 1] = y + dt * vy
+    new_position[i, j, 2] = z + dt * vz
+
+
+@kernel(block=ORDER, requires=["matrices.shape[1] <= ORDER", "matrices.shape[2] == matrices.shape[1]"])
+def batched_cholesky(matrices: Array3D[f64], factors: Array3D[f64]) -> None:
+    """Factor small positive definite matrices, one in each block."""
+    a = cuda.shared.array((ORDER, ORDER + 1), f64)
+    b = cuda.blockIdx.x
+    t = cuda.threadIdx.x
+    n = matrices.shape[1]
+    if t < n:
+        for row in range(n):
+            a[row, t] = matrices[b, row, t]
+    cuda.syncthreads()
+    for k in range(n):
+        remainder = f64(0)
+        if k <= t < n:
+            remainder = a[t, k]
+            for j in range(k):
+                remainder -= a[t, j] * a[k, j]
+        pivot = math.sqrt(cuda.shfl_sync(FULL_MASK, remainder, k))
+        if t < n:
+            a[t, k] = remainder / pivot
+        cuda.syncthreads()
+    if t < n:
+        for row in range(n):
+            factors[b, row, t] = a[row, t]
+
+
+def block_sum(value, partial):
+    for step in range(5):
+        value += cuda.shfl_xor_sync(FULL_MASK, value, 16 >> step)
+    if cuda.threadIdx.x % 32 == 0:
+        partial[cuda.threadIdx.x // 32] = value
+    cuda.syncthreads()
+    total = f32(0)
+    for warp in range(cuda.blockDim.x // 32):
+        total += partial[warp]
+    cuda.syncthreads()
+    return total
+
+
+@kernel(block=512, requires=["len(weight) == x.shape[1]", "len(bias) == x.shape[1]"])
+def group_norm_silu(
+    x: Array3D[f32], weight: Array[f32], bias: Array[f32], y: Array3D[f32], groups: i32, epsilon: f32
+) -> None:
+    """Normalise each group of channels, then apply a scale, a shift and SiLU."""
+    partial = cuda.shared.array(16, f32)
+    _, channels, pixels = x.shape
+    n = cuda.blockIdx.y
+    per_group = channels // groups
+    first = cuda.blockIdx.x * per_group
+    total = squares = f32(0)
+    for c in range(first, first + per_group):
+        for p in range(cuda.threadIdx.x, pixels, cuda.blockDim.x):
+            value = x[n, c, p]
+            total += value
+            squares += value * value
+    count = f32(per_group * pixels)
+    mean = block_sum(total, partial) / count
+    variance = block_sum(squares, partial) / count - mean * mean
+    inverse = 1.0 / math.sqrt(variance + epsilon)
+    for c in range(first, first + per_group):
+        scale = weight[c] * inverse
+        shift = bias[c] - mean * scale
+        for p in range(cuda.threadIdx.x, pixels, cuda.blockDim.x):
+            value = x[n, c, p] * scale + shift
+            y[n, c, p] = value / (1.0 + math.exp(-value))

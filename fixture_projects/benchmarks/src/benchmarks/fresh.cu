@@ -1,569 +1,388 @@
-// CUDA C++ twins of the Python kernels: the same statements and launch shapes, with array sizes passed last.
-
-typedef unsigned char u8;
-typedef unsigned short u16;
-typedef unsigned long long u64;
+// CUDA C++ twins of the Python kernels. Each takes its kernel's arguments, and then the arrays' sizes.
 
 constexpr unsigned FULL_MASK = 0xFFFFFFFFu;
-constexpr int BINS = 32;
-constexpr int MAX_LEVELS = 64;
-constexpr double LATENT_HEAT = 2.501e6;
-constexpr double HEAT_CAPACITY = 1004.6;
-constexpr int MAX_QUERY = 64;
-constexpr int SUSCEPTIBLE = 0, EXPOSED = 1, INFECTIOUS = 2, RECOVERED = 3;
-constexpr int MAX_STEPS = 511;
-constexpr int SYMBOL_BITS = 6;
+constexpr double PI = 3.141592653589793;
+constexpr int MASS_BINS = 240;
+constexpr int ATOM_TILE = 128;
+constexpr int MAX_MACHINES = 32;
+constexpr int MACROBLOCK = 16;
+constexpr int SEARCH = 8;
+constexpr int ORDER = 32;
 
-__device__ inline int reflect(int i, int n) {
-    if (i < 0) return -i;
-    if (i >= n) return 2 * n - 2 - i;
-    return i;
+extern "C" __global__ void delay_and_sum(
+    const float* __restrict__ rf, const float* __restrict__ angles, const float* __restrict__ element_x,
+    float* __restrict__ image, float pixel, float samples_per_metre, float f_number,
+    int waves, int elements, int samples, int rows, int columns) {
+    int column = blockIdx.x * blockDim.x + threadIdx.x;
+    int row = blockIdx.y * blockDim.y + threadIdx.y;
+    if (row >= rows || column >= columns) return;
+    float x = (float)(column - columns / 2) * pixel;
+    float z = (float)(row + 1) * pixel;
+    float half_aperture = z / (2.0f * f_number);
+    float total = 0.0f;
+    for (int a = 0; a < waves; a++) {
+        float transmit = z * cosf(angles[a]) + x * sinf(angles[a]);
+        for (int e = 0; e < elements; e++) {
+            float dx = x - element_x[e];
+            if (fabsf(dx) > half_aperture) continue;
+            float delay = (transmit + sqrtf(dx * dx + z * z)) * samples_per_metre;
+            int s = (int)delay;
+            if (0 <= s && s < samples - 1) {
+                float t = delay - (float)s;
+                float weight = 0.5f + 0.5f * cosf((float)PI * dx / half_aperture);
+                total += weight * ((1.0f - t) * rf[(a * elements + e) * samples + s] +
+                                   t * rf[(a * elements + e) * samples + s + 1]);
+            }
+        }
+    }
+    image[row * columns + column] = total;
 }
 
-extern "C" __global__ void deconvolution_ratio(
-    const float* __restrict__ estimate, const float* __restrict__ psf, const u16* __restrict__ observed,
-    float* __restrict__ ratio, float background, int nz, int ny, int nx, int pz, int py, int px) {
+__device__ inline float2 operator-(float2 a, float2 b) { return make_float2(a.x - b.x, a.y - b.y); }
+__device__ inline float2 operator*(float2 a, float s) { return make_float2(a.x * s, a.y * s); }
+__device__ inline float2 operator*(float2 a, float2 b) {
+    return make_float2(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x);
+}
+__device__ inline void operator+=(float2& a, float2 b) { a = make_float2(a.x + b.x, a.y + b.y); }
+__device__ inline float2 conjugate(float2 z) { return make_float2(z.x, -z.y); }
+__device__ inline float norm2(float2 z) { return z.x * z.x + z.y * z.y; }
+
+extern "C" __global__ void sense_unfold(
+    const float2* __restrict__ folded, const float2* __restrict__ maps, float2* __restrict__ image,
+    float ridge, int coils, int half, int width) {
     int x = blockIdx.x * blockDim.x + threadIdx.x;
     int y = blockIdx.y * blockDim.y + threadIdx.y;
-    int z = blockIdx.z * blockDim.z + threadIdx.z;
-    if (x >= nx || y >= ny || z >= nz) return;
-    float blurred = background;
-    for (int c = 0; c < pz; c++) {
-        int zz = reflect(z + c - pz / 2, nz);
-        for (int b = 0; b < py; b++) {
-            int yy = reflect(y + b - py / 2, ny);
-            for (int a = 0; a < px; a++) {
-                int xx = reflect(x + a - px / 2, nx);
-                blurred += psf[(c * py + b) * px + a] * estimate[(zz * ny + yy) * nx + xx];
+    if (y < half && x < width) {
+        float a = ridge;
+        float d = ridge;
+        float2 b = make_float2(0.0f, 0.0f);
+        float2 top = make_float2(0.0f, 0.0f);
+        float2 bottom = make_float2(0.0f, 0.0f);
+        for (int c = 0; c < coils; c++) {
+            float2 s0 = maps[(c * 2 * half + y) * width + x];
+            float2 s1 = maps[(c * 2 * half + y + half) * width + x];
+            float2 signal = folded[(c * half + y) * width + x];
+            a += norm2(s0);
+            d += norm2(s1);
+            b += conjugate(s0) * s1;
+            top += conjugate(s0) * signal;
+            bottom += conjugate(s1) * signal;
+        }
+        float scale = 1.0f / (a * d - norm2(b));
+        image[y * width + x] = (top * d - b * bottom) * scale;
+        image[(y + half) * width + x] = (bottom * a - conjugate(b) * top) * scale;
+    }
+}
+
+extern "C" __global__ void spectral_angle(
+    const unsigned short* __restrict__ cube, const float* __restrict__ library,
+    unsigned char* __restrict__ label, float* __restrict__ angle,
+    int bands, int height, int width, int classes) {
+    int x = blockIdx.x * blockDim.x + threadIdx.x;
+    int y = blockIdx.y * blockDim.y + threadIdx.y;
+    if (x >= width || y >= height) return;
+    float best = (float)PI;
+    int best_class = 0;
+    for (int k = 0; k < classes; k++) {
+        float dot = 0.0f;
+        float pixel_norm = 0.0f;
+        float class_norm = 0.0f;
+        for (int b = 0; b < bands; b++) {
+            float reflectance = (float)cube[(b * height + y) * width + x] * 1e-4f;
+            dot += reflectance * library[k * bands + b];
+            pixel_norm += reflectance * reflectance;
+            class_norm += library[k * bands + b] * library[k * bands + b];
+        }
+        float theta = acosf(fminf(dot / sqrtf(pixel_norm * class_norm), 1.0f));
+        if (theta < best) {
+            best = theta;
+            best_class = k;
+        }
+    }
+    label[y * width + x] = best_class;
+    angle[y * width + x] = best;
+}
+
+extern "C" __global__ void flow_direction(
+    const float* __restrict__ dem, unsigned char* __restrict__ direction, float* __restrict__ slope,
+    float cell, float no_data, int rows, int columns) {
+    const int D8_ROW[8] = {0, 1, 1, 1, 0, -1, -1, -1};
+    const int D8_COLUMN[8] = {1, 1, 0, -1, -1, -1, 0, 1};
+    int column = blockIdx.x * blockDim.x + threadIdx.x;
+    int row = blockIdx.y * blockDim.y + threadIdx.y;
+    if (row >= rows || column >= columns) return;
+    float centre = dem[row * columns + column];
+    float steepest = 0.0f;
+    int code = 0;
+    if (centre != no_data) {
+        for (int k = 0; k < 8; k++) {
+            int r = row + D8_ROW[k];
+            int c = column + D8_COLUMN[k];
+            if (r < 0 || r >= rows || c < 0 || c >= columns || dem[r * columns + c] == no_data) continue;
+            float run = k % 2 == 1 ? cell * 1.4142135f : cell;
+            float drop = (centre - dem[r * columns + c]) / run;
+            if (drop > steepest) {
+                steepest = drop;
+                code = 1 << k;
             }
         }
     }
-    ratio[(z * ny + y) * nx + x] = (float)observed[(z * ny + y) * nx + x] / fmaxf(blurred, 1e-6f);
+    direction[row * columns + column] = code;
+    slope[row * columns + column] = steepest;
 }
 
-extern "C" __global__ void __launch_bounds__(256) joint_histogram(
-    const u8* __restrict__ fixed, const u8* __restrict__ moving, const float* __restrict__ affine,
-    int* __restrict__ counts, int height, int width, int moving_height, int moving_width) {
-    __shared__ int local[BINS][BINS];
-    int tx = threadIdx.x, ty = threadIdx.y;
-    for (int a = ty; a < BINS; a += 16)
-        for (int b = tx; b < BINS; b += 16) local[a][b] = 0;
-    __syncthreads();
-    int x0 = blockIdx.x * blockDim.x + threadIdx.x, y0 = blockIdx.y * blockDim.y + threadIdx.y;
-    int step_x = gridDim.x * blockDim.x, step_y = gridDim.y * blockDim.y;
-    for (int y = y0; y < height; y += step_y) {
-        for (int x = x0; x < width; x += step_x) {
-            float u = affine[0] * (float)x + affine[1] * (float)y + affine[2];
-            float v = affine[3] * (float)x + affine[4] * (float)y + affine[5];
-            int iu = (int)floorf(u), iv = (int)floorf(v);
-            if (0 <= iu && iu < moving_width - 1 && 0 <= iv && iv < moving_height - 1) {
-                float fu = u - (float)iu, fv = v - (float)iv;
-                float top = (1.0f - fu) * (float)moving[iv * moving_width + iu] +
-                            fu * (float)moving[iv * moving_width + iu + 1];
-                float bottom = (1.0f - fu) * (float)moving[(iv + 1) * moving_width + iu] +
-                               fu * (float)moving[(iv + 1) * moving_width + iu + 1];
-                int level = (int)((1.0f - fv) * top + fv * bottom + 0.5f);
-                atomicAdd(&local[fixed[y * width + x] / 8][level / 8], 1);
-            }
+extern "C" __global__ void runoff_ensemble(
+    const float* __restrict__ rain, const float* __restrict__ temperature,
+    const float* __restrict__ evaporation, const float* __restrict__ observed,
+    const float* __restrict__ parameters, float* __restrict__ error, long long warm_up_wide,
+    int days, int members, int stride) {
+    int warm_up = warm_up_wide;
+    int m = blockIdx.x * blockDim.x + threadIdx.x;
+    if (m >= members) return;
+    float melt_rate = parameters[m * stride + 0];
+    float capacity = parameters[m * stride + 1];
+    float beta = parameters[m * stride + 2];
+    float percolation = parameters[m * stride + 3];
+    float k_fast = parameters[m * stride + 4];
+    float k_slow = parameters[m * stride + 5];
+    float snow = 0.0f, upper = 0.0f, lower = 0.0f, squares = 0.0f;
+    float soil = 0.5f * capacity;
+    for (int day = 0; day < days; day++) {
+        float water = 0.0f;
+        if (temperature[day] < 0.0f) {
+            snow += rain[day];
+        } else {
+            float melt = fminf(snow, melt_rate * temperature[day]);
+            snow -= melt;
+            water = rain[day] + melt;
         }
+        float recharge = water * powf(fminf(soil / capacity, 1.0f), beta);
+        soil += water - recharge;
+        soil -= evaporation[day] * fminf(soil / (0.7f * capacity), 1.0f);
+        upper += recharge;
+        float seepage = fminf(upper, percolation);
+        upper -= seepage;
+        lower += seepage;
+        float flow = k_fast * upper + k_slow * lower;
+        upper -= k_fast * upper;
+        lower -= k_slow * lower;
+        if (day >= warm_up) squares += (flow - observed[day]) * (flow - observed[day]);
     }
-    __syncthreads();
-    for (int a = ty; a < BINS; a += 16)
-        for (int b = tx; b < BINS; b += 16)
-            if (local[a][b] > 0) atomicAdd(&counts[a * BINS + b], local[a][b]);
+    error[m] = sqrtf(squares / (float)(days - warm_up));
 }
 
-extern "C" __global__ void __launch_bounds__(128) vertical_mixing(
-    const float* __restrict__ tracer, const float* __restrict__ kappa, const float* __restrict__ dz,
-    const int* __restrict__ wet_levels, float* __restrict__ mixed, float dt, int ny, int nx) {
-    int i = blockIdx.x * blockDim.x + threadIdx.x, j = blockIdx.y * blockDim.y + threadIdx.y;
-    if (j >= ny || i >= nx) return;
-    int n = wet_levels[j * nx + i];
-    float upper[MAX_LEVELS];
-    float rhs[MAX_LEVELS];
-    for (int k = 0; k < n; k++) {
-        float above = 0.0f, below = 0.0f;
-        if (k > 0) above = 2.0f * dt * kappa[(k * ny + j) * nx + i] / (dz[k] * (dz[k] + dz[k - 1]));
-        if (k < n - 1) below = 2.0f * dt * kappa[((k + 1) * ny + j) * nx + i] / (dz[k] * (dz[k] + dz[k + 1]));
-        float pivot = 1.0f + above + below;
-        float value = tracer[(k * ny + j) * nx + i];
-        if (k > 0) {
-            pivot -= above * upper[k - 1];
-            value += above * rhs[k - 1];
-        }
-        upper[k] = below / pivot;
-        rhs[k] = value / pivot;
-    }
-    float value = 0.0f;
-    for (int k = n - 1; k >= 0; k--) {
-        value = rhs[k] + upper[k] * value;
-        mixed[(k * ny + j) * nx + i] = value;
-    }
+__device__ inline float gather(
+    const float* __restrict__ field, int nx, int j, int i, float fy, float fx, int axis) {
+    float low = (1.0f - fx) * field[(j * nx + i) * 3 + axis] + fx * field[(j * nx + i + 1) * 3 + axis];
+    float high = (1.0f - fx) * field[((j + 1) * nx + i) * 3 + axis] +
+                 fx * field[((j + 1) * nx + i + 1) * 3 + axis];
+    return (1.0f - fy) * low + fy * high;
 }
 
-__device__ inline double saturation_ratio(double t, double p) {
-    double e = 611.2 * exp(17.67 * (t - 273.15) / (t - 29.65));
-    return 0.622 * e / (p - e);
-}
-
-extern "C" __global__ void saturation_adjustment(
-    const double* __restrict__ temperature, const double* __restrict__ water,
-    const double* __restrict__ pressure, double* __restrict__ adjusted, double* __restrict__ cloud,
-    long long wide_max_iterations, int n) {
-    int max_iterations = wide_max_iterations;
-    int i = blockIdx.x * blockDim.x + threadIdx.x;
-    if (i >= n) return;
-    double t = temperature[i];
-    double qs = saturation_ratio(t, pressure[i]);
-    if (water[i] > qs) {
-        for (int iteration = 0; iteration < max_iterations; iteration++) {
-            double residual = t - temperature[i] - LATENT_HEAT / HEAT_CAPACITY * (water[i] - qs);
-            double slope =
-                1.0 + LATENT_HEAT / HEAT_CAPACITY * qs * 17.67 * 243.5 / ((t - 29.65) * (t - 29.65));
-            double change = residual / slope;
-            t -= change;
-            qs = saturation_ratio(t, pressure[i]);
-            if (fabs(change) < 1e-8) break;
-        }
-    }
-    adjusted[i] = t;
-    cloud[i] = fmax(water[i] - qs, 0.0);
-}
-
-extern "C" __global__ void cloud_in_cell(
-    const float* __restrict__ position, const float* __restrict__ mass, float* __restrict__ density,
-    float box, int particles, int n) {
-    float scale = (float)n / box;
+extern "C" __global__ void boris_push(
+    const float* __restrict__ position, const float* __restrict__ momentum,
+    const float* __restrict__ electric, const float* __restrict__ magnetic,
+    float* __restrict__ new_position, float* __restrict__ new_momentum, float charge_to_mass, float dt,
+    int particles, int nx) {
+    float h = 0.5f * charge_to_mass * dt;
     for (int p = blockIdx.x * blockDim.x + threadIdx.x; p < particles; p += gridDim.x * blockDim.x) {
-        float x = position[p * 3] * scale, y = position[p * 3 + 1] * scale, z = position[p * 3 + 2] * scale;
-        int i = (int)x, j = (int)y, k = (int)z;
-        float fx = x - (float)i, fy = y - (float)j, fz = z - (float)k;
-        float m = mass[p];
-        for (int a = 0; a < 2; a++) {
-            float wx = a ? fx : 1.0f - fx;
-            for (int b = 0; b < 2; b++) {
-                float wy = b ? fy : 1.0f - fy;
-                for (int c = 0; c < 2; c++) {
-                    float wz = c ? fz : 1.0f - fz;
-                    atomicAdd(&density[((i + a) % n * n + (j + b) % n) * n + (k + c) % n], m * wx * wy * wz);
+        float x = position[p * 2 + 0];
+        float y = position[p * 2 + 1];
+        int i = (int)x;
+        int j = (int)y;
+        float fx = x - (float)i;
+        float fy = y - (float)j;
+        float ex = h * gather(electric, nx, j, i, fy, fx, 0);
+        float ey = h * gather(electric, nx, j, i, fy, fx, 1);
+        float ez = h * gather(electric, nx, j, i, fy, fx, 2);
+        float ux = momentum[p * 3 + 0] + ex;
+        float uy = momentum[p * 3 + 1] + ey;
+        float uz = momentum[p * 3 + 2] + ez;
+        float turn = h / sqrtf(1.0f + ux * ux + uy * uy + uz * uz);
+        float tx = turn * gather(magnetic, nx, j, i, fy, fx, 0);
+        float ty = turn * gather(magnetic, nx, j, i, fy, fx, 1);
+        float tz = turn * gather(magnetic, nx, j, i, fy, fx, 2);
+        float s = 2.0f / (1.0f + tx * tx + ty * ty + tz * tz);
+        float wx = ux + uy * tz - uz * ty;
+        float wy = uy + uz * tx - ux * tz;
+        float wz = uz + ux * ty - uy * tx;
+        ux += s * (wy * tz - wz * ty) + ex;
+        uy += s * (wz * tx - wx * tz) + ey;
+        uz += s * (wx * ty - wy * tx) + ez;
+        float step = dt / sqrtf(1.0f + ux * ux + uy * uy + uz * uz);
+        new_position[p * 2 + 0] = x + step * ux;
+        new_position[p * 2 + 1] = y + step * uy;
+        new_momentum[p * 3 + 0] = ux;
+        new_momentum[p * 3 + 1] = uy;
+        new_momentum[p * 3 + 2] = uz;
+    }
+}
+
+extern "C" __global__ void dimuon_spectrum(
+    const int* __restrict__ offsets, const float* __restrict__ pt, const float* __restrict__ eta,
+    const float* __restrict__ phi, const signed char* __restrict__ charge, int* __restrict__ histogram,
+    float min_pt, float bin_width, int events) {
+    __shared__ int counts[MASS_BINS];
+    int t = threadIdx.x;
+    if (t < MASS_BINS) counts[t] = 0;
+    __syncthreads();
+    for (int event = blockIdx.x * blockDim.x + threadIdx.x; event < events; event += gridDim.x * blockDim.x) {
+        int end = offsets[event + 1];
+        for (int a = offsets[event]; a < end; a++) {
+            if (pt[a] < min_pt) continue;
+            for (int b = a + 1; b < end; b++) {
+                if (pt[b] >= min_pt && charge[a] != charge[b]) {
+                    float opening = coshf(eta[a] - eta[b]) - cosf(phi[a] - phi[b]);
+                    float mass = sqrtf(fmaxf(2.0f * pt[a] * pt[b] * opening, 0.0f));
+                    int slot = (int)(mass / bin_width);
+                    if (slot < MASS_BINS) atomicAdd(&counts[slot], 1);
                 }
             }
         }
     }
+    __syncthreads();
+    if (t < MASS_BINS) atomicAdd(&histogram[t], counts[t]);
 }
 
-__device__ inline float minimum_image(float d, float box) { return d - box * rintf(d / box); }
+__device__ inline float periodic_laplacian(
+    const float* __restrict__ u, int nz, int ny, int nx, int k, int j, int i) {
+    float along_x = u[(k * ny + j) * nx + (i + 1) % nx] + u[(k * ny + j) * nx + (i + nx - 1) % nx];
+    float along_y = u[(k * ny + (j + 1) % ny) * nx + i] + u[(k * ny + (j + ny - 1) % ny) * nx + i];
+    float along_z = u[((k + 1) % nz * ny + j) * nx + i] + u[((k + nz - 1) % nz * ny + j) * nx + i];
+    return along_x + along_y + along_z - 6.0f * u[(k * ny + j) * nx + i];
+}
 
-extern "C" __global__ void ewald_forces(
-    const float* __restrict__ position, const float* __restrict__ charge, const int* __restrict__ neighbours,
-    const int* __restrict__ neighbour_count, float* __restrict__ force, float box, float alpha, float cutoff,
-    int n) {
+extern "C" __global__ void solidify(
+    const float* __restrict__ phase, const float* __restrict__ heat, float* __restrict__ new_phase,
+    float* __restrict__ new_heat, float dx, float dt, float width, float tau, float latent,
+    int nz, int ny, int nx) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
-    if (i >= n) return;
-    float fx = 0.0f, fy = 0.0f, fz = 0.0f;
-    for (int slot = 0, end = neighbour_count[i]; slot < end; slot++) {
-        int j = neighbours[slot * n + i];
-        float dx = minimum_image(position[i * 3] - position[j * 3], box);
-        float dy = minimum_image(position[i * 3 + 1] - position[j * 3 + 1], box);
-        float dz = minimum_image(position[i * 3 + 2] - position[j * 3 + 2], box);
-        float r2 = dx * dx + dy * dy + dz * dz;
-        if (r2 > cutoff * cutoff) continue;
-        float ar = alpha * sqrtf(r2);
-        float screening = erfcf(ar) + 1.1283792f * ar * expf(-ar * ar);
-        float strength = 332.06f * charge[i] * charge[j] * screening / (r2 * sqrtf(r2));
-        fx += strength * dx;
-        fy += strength * dy;
-        fz += strength * dz;
+    int j = blockIdx.y * blockDim.y + threadIdx.y;
+    int k = blockIdx.z * blockDim.z + threadIdx.z;
+    if (i < nx && j < ny && k < nz) {
+        float inverse_area = 1.0f / (dx * dx);
+        float p = phase[(k * ny + j) * nx + i];
+        float drive = (float)(0.9 / PI) * atanf(10.0f * (1.0f - heat[(k * ny + j) * nx + i]));
+        float diffusion = width * width * periodic_laplacian(phase, nz, ny, nx, k, j, i) * inverse_area;
+        float change = dt / tau * (diffusion + p * (1.0f - p) * (p - 0.5f + drive));
+        float conduction = dt * periodic_laplacian(heat, nz, ny, nx, k, j, i) * inverse_area;
+        new_phase[(k * ny + j) * nx + i] = p + change;
+        new_heat[(k * ny + j) * nx + i] = heat[(k * ny + j) * nx + i] + conduction + latent * change;
     }
-    force[i * 3] = fx;
-    force[i * 3 + 1] = fy;
-    force[i * 3 + 2] = fz;
 }
 
-__device__ inline u64 mix64(u64 h) {
-    h = (h ^ (h >> 33)) * 0xFF51AFD7ED558CCDull;
-    h = (h ^ (h >> 33)) * 0xC4CEB9FE1A85EC53ull;
-    return h ^ (h >> 33);
-}
+__device__ inline float distance3(float dx, float dy, float dz) { return sqrtf(dx * dx + dy * dy + dz * dz); }
 
-extern "C" __global__ void read_minimizer(
-    const u8* __restrict__ reads, u64* __restrict__ minimizer, int* __restrict__ offset, int k, int n,
-    int length) {
-    int r = blockIdx.x * blockDim.x + threadIdx.x;
-    if (r >= n) return;
-    u64 mask = (1ull << (2 * k)) - 1ull;
-    u64 forward = 0, reverse = 0;
-    u64 best = 0xFFFFFFFFFFFFFFFFull;
-    int best_at = -1, run = 0;
-    for (int p = 0; p < length; p++) {
-        u8 base = reads[r * length + p];
-        if (base > 3) {
-            run = 0;
-            continue;
-        }
-        forward = ((forward << 2) | (u64)base) & mask;
-        reverse = (reverse >> 2) | ((u64)(3 - base) << (2 * k - 2));
-        run += 1;
-        if (run >= k) {
-            u64 h = mix64(min(forward, reverse));
-            if (h < best) {
-                best = h;
-                best_at = p - k + 1;
+extern "C" __global__ void lddt(
+    const float* __restrict__ native, const float* __restrict__ models, float* __restrict__ score,
+    float cutoff, int atoms) {
+    __shared__ float native_tile[ATOM_TILE][3];
+    __shared__ float model_tile[ATOM_TILE][3];
+    int t = threadIdx.x;
+    int m = blockIdx.y;
+    int i = blockIdx.x * ATOM_TILE + t;
+    int own = min(i, atoms - 1);
+    float x = native[own * 3 + 0], y = native[own * 3 + 1], z = native[own * 3 + 2];
+    float u = models[(m * atoms + own) * 3 + 0];
+    float v = models[(m * atoms + own) * 3 + 1];
+    float w = models[(m * atoms + own) * 3 + 2];
+    int pairs = 0;
+    int kept = 0;
+    for (int start = 0; start < atoms; start += ATOM_TILE) {
+        if (start + t < atoms) {
+            for (int axis = 0; axis < 3; axis++) {
+                native_tile[t][axis] = native[(start + t) * 3 + axis];
+                model_tile[t][axis] = models[(m * atoms + start + t) * 3 + axis];
             }
         }
-    }
-    minimizer[r] = best;
-    offset[r] = best_at;
-}
-
-extern "C" __global__ void __launch_bounds__(128) local_alignment(
-    const u8* __restrict__ queries, const u8* __restrict__ targets, const int* __restrict__ substitution,
-    int* __restrict__ scores, int gap_open, int gap_extend, int pairs, int m, int length, int letters) {
-    int pair = blockIdx.x * blockDim.x + threadIdx.x;
-    if (pair >= pairs) return;
-    int row[MAX_QUERY];
-    int vertical[MAX_QUERY];
-    for (int j = 0; j < m; j++) {
-        row[j] = 0;
-        vertical[j] = 0;
-    }
-    int best = 0;
-    for (int i = 0; i < length; i++) {
-        int residue = targets[pair * length + i];
-        int diagonal = 0, left = 0, horizontal = 0;
-        for (int j = 0; j < m; j++) {
-            vertical[j] = max(vertical[j] - gap_extend, row[j] - gap_open);
-            horizontal = max(horizontal - gap_extend, left - gap_open);
-            left = max(max(max(0, diagonal + substitution[residue * letters + queries[pair * m + j]]),
-                           vertical[j]), horizontal);
-            diagonal = row[j];
-            row[j] = left;
-            best = max(best, left);
+        __syncthreads();
+        for (int j = 0; j < min(ATOM_TILE, atoms - start); j++) {
+            float expected = distance3(x - native_tile[j][0], y - native_tile[j][1], z - native_tile[j][2]);
+            if (expected < cutoff && start + j != i) {
+                float found = distance3(u - model_tile[j][0], v - model_tile[j][1], w - model_tile[j][2]);
+                float gap = fabsf(found - expected);
+                pairs += 1;
+                kept += (int)(gap < 0.5f) + (int)(gap < 1.0f) + (int)(gap < 2.0f) + (int)(gap < 4.0f);
+            }
         }
-    }
-    scores[pair] = best;
-}
-
-__device__ inline float hashed_uniform(unsigned index, unsigned seed) {
-    unsigned h = index * 0x9E3779B1u + seed;
-    h = (h ^ (h >> 16)) * 0x7FEB352Du;
-    h = (h ^ (h >> 15)) * 0x846CA68Bu;
-    return (float)((h ^ (h >> 16)) >> 8) / 16777216.0f;
-}
-
-extern "C" __global__ void seir_step(
-    const u8* __restrict__ state, const int* __restrict__ first_contact, const int* __restrict__ contacts,
-    const float* __restrict__ hours, u8* __restrict__ next_state, float beta, float onset, float recovery,
-    long long wide_seed, int n) {
-    int seed = wide_seed;
-    int agent = blockIdx.x * blockDim.x + threadIdx.x;
-    if (agent >= n) return;
-    int current = state[agent];
-    float draw = hashed_uniform(agent, seed);
-    if (current == SUSCEPTIBLE) {
-        float exposure = 0.0f;
-        for (int e = first_contact[agent], end = first_contact[agent + 1]; e < end; e++)
-            if (state[contacts[e]] == INFECTIOUS) exposure += hours[e];
-        if (draw < 1.0f - expf(-beta * exposure)) current = EXPOSED;
-    } else if (current == EXPOSED && draw < onset) {
-        current = INFECTIOUS;
-    } else if (current == INFECTIOUS && draw < recovery) {
-        current = RECOVERED;
-    }
-    next_state[agent] = current;
-}
-
-extern "C" __global__ void __launch_bounds__(128) american_put(
-    const float* __restrict__ spot, const float* __restrict__ strike, const float* __restrict__ expiry,
-    const float* __restrict__ volatility, float* __restrict__ price, float rate, int steps) {
-    __shared__ float values[2][MAX_STEPS + 1];
-    int option = blockIdx.x, t = threadIdx.x;
-    float s = spot[option], k = strike[option];
-    float dt = expiry[option] / (float)steps;
-    float move = volatility[option] * sqrtf(dt);
-    float growth = expf(rate * dt);
-    float p = (growth - expf(-move)) / (expf(move) - expf(-move));
-    float up = p / growth, down = (1.0f - p) / growth;
-    for (int node = t; node < steps + 1; node += blockDim.x)
-        values[0][node] = fmaxf(k - s * expf(move * (float)(2 * node - steps)), 0.0f);
-    __syncthreads();
-    int side = 0;
-    for (int level = steps - 1; level >= 0; level--) {
-        for (int node = t; node < level + 1; node += blockDim.x) {
-            float hold = up * values[side][node + 1] + down * values[side][node];
-            values[1 - side][node] = fmaxf(hold, k - s * expf(move * (float)(2 * node - level)));
-        }
-        side = 1 - side;
         __syncthreads();
     }
-    if (t == 0) price[option] = values[side][0];
+    if (i < atoms) score[m * atoms + i] = (float)kept / (float)(4 * max(pairs, 1));
 }
 
-extern "C" __global__ void credit_loss(
-    const float* __restrict__ factors, const int* __restrict__ sector, const float* __restrict__ threshold,
-    const float* __restrict__ correlation, const float* __restrict__ exposure, double* __restrict__ loss,
-    int scenarios, int loans) {
-    int scenario = blockIdx.x * blockDim.x + threadIdx.x;
-    if (scenario < scenarios) {
-        double total = 0.0;
-        for (int loan = 0; loan < loans; loan++) {
-            float rho = correlation[loan];
-            float z = (threshold[loan] - sqrtf(rho) * factors[sector[loan] * scenarios + scenario]) /
-                      sqrtf(1.0f - rho);
-            float default_probability = 0.5f * erfcf(-z * 0.70710678f);
-            total += exposure[loan] * default_probability;
-        }
-        loss[scenario] = total;
-    }
+__device__ inline float vtrap(float x, float y) {
+    if (fabsf(x / y) < 1e-4f) return y - 0.5f * x;
+    return x / expm1f(x / y);
 }
 
-extern "C" __global__ void edge_jaccard(
-    const int* __restrict__ row_start, const int* __restrict__ source, const int* __restrict__ target,
-    float* __restrict__ similarity, int edges) {
-    int e = blockIdx.x * blockDim.x + threadIdx.x;
-    if (e >= edges) return;
-    int u = source[e], v = target[e];
-    int a = row_start[u], a_end = row_start[u + 1];
-    int b = row_start[v], b_end = row_start[v + 1];
-    int degrees = (a_end - a) + (b_end - b);
-    int common = 0;
-    while (a < a_end && b < b_end) {
-        int x = target[a], y = target[b];
-        if (x == y) common += 1;
-        if (x <= y) a += 1;
-        if (y <= x) b += 1;
-    }
-    similarity[e] = (float)common / (float)(degrees - common);
-}
-
-__device__ inline unsigned rotate_left(unsigned x, int n) { return (x << n) | (x >> (32 - n)); }
-
-__device__ inline void quarter_round(unsigned* x, int a, int b, int c, int d) {
-    x[a] += x[b];
-    x[d] = rotate_left(x[d] ^ x[a], 16);
-    x[c] += x[d];
-    x[b] = rotate_left(x[b] ^ x[c], 12);
-    x[a] += x[b];
-    x[d] = rotate_left(x[d] ^ x[a], 8);
-    x[c] += x[d];
-    x[b] = rotate_left(x[b] ^ x[c], 7);
-}
-
-extern "C" __global__ void chacha20(
-    const unsigned* __restrict__ initial, const unsigned* __restrict__ plain, unsigned* __restrict__ cipher,
-    long long wide_blocks) {
-    int blocks = wide_blocks;
+extern "C" __global__ void hodgkin_huxley(
+    const float* __restrict__ state, const float* __restrict__ current, float* __restrict__ new_state,
+    int* __restrict__ spikes, float dt, int steps, int neurons) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
-    if (i >= blocks) return;
-    unsigned start[16];
-    unsigned x[16];
-    for (int w = 0; w < 16; w++) start[w] = initial[w];
-    start[12] += i;
-    for (int w = 0; w < 16; w++) x[w] = start[w];
-    for (int pass = 0; pass < 10; pass++) {
-        quarter_round(x, 0, 4, 8, 12);
-        quarter_round(x, 1, 5, 9, 13);
-        quarter_round(x, 2, 6, 10, 14);
-        quarter_round(x, 3, 7, 11, 15);
-        quarter_round(x, 0, 5, 10, 15);
-        quarter_round(x, 1, 6, 11, 12);
-        quarter_round(x, 2, 7, 8, 13);
-        quarter_round(x, 3, 4, 9, 14);
-    }
-    for (int w = 0; w < 16; w++) cipher[16 * i + w] = plain[16 * i + w] ^ (x[w] + start[w]);
-}
-
-extern "C" __global__ void __launch_bounds__(256) packet_crc32(
-    const u8* __restrict__ payload, const int* __restrict__ start, unsigned* __restrict__ checksum,
-    int packets) {
-    __shared__ unsigned table[256];
-    unsigned entry = threadIdx.x;
-    for (int bit = 0; bit < 8; bit++) entry = entry & 1 ? (entry >> 1) ^ 0xEDB88320u : entry >> 1;
-    table[threadIdx.x] = entry;
-    __syncthreads();
-    int packet = blockIdx.x * blockDim.x + threadIdx.x;
-    if (packet < packets) {
-        unsigned crc = 0xFFFFFFFFu;
-        for (int p = start[packet], end = start[packet + 1]; p < end; p++)
-            crc = table[(crc ^ payload[p]) & 0xFF] ^ (crc >> 8);
-        checksum[packet] = crc ^ 0xFFFFFFFFu;
-    }
-}
-
-__device__ inline float2 operator+(float2 a, float2 b) { return make_float2(a.x + b.x, a.y + b.y); }
-__device__ inline float2 operator-(float2 a, float2 b) { return make_float2(a.x - b.x, a.y - b.y); }
-__device__ inline float2 operator*(float2 a, float b) { return make_float2(a.x * b, a.y * b); }
-__device__ inline float2 operator*(float2 a, float2 b) {
-    return make_float2(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x);
-}
-
-extern "C" __global__ void sar_backprojection(
-    const float2* __restrict__ echoes, const double* __restrict__ antenna, float2* __restrict__ image,
-    double spacing, double near_range, double bins_per_metre, double cycles_per_metre, int pulses, int bins,
-    int height, int width) {
-    int column = blockIdx.x * blockDim.x + threadIdx.x, row = blockIdx.y * blockDim.y + threadIdx.y;
-    if (row >= height || column >= width) return;
-    double x = (column - 0.5 * width) * spacing;
-    double y = (row - 0.5 * height) * spacing;
-    float2 total = make_float2(0.0f, 0.0f);
-    for (int pulse = 0; pulse < pulses; pulse++) {
-        double dx = antenna[pulse * 3] - x, dy = antenna[pulse * 3 + 1] - y, dz = antenna[pulse * 3 + 2];
-        double distance = sqrt(dx * dx + dy * dy + dz * dz);
-        double place = (distance - near_range) * bins_per_metre;
-        if (0 <= place && place < bins - 1) {
-            int cell = (int)place;
-            float weight = (float)(place - cell);
-            float2 sample =
-                echoes[pulse * bins + cell] * (1.0f - weight) + echoes[pulse * bins + cell + 1] * weight;
-            double cycles = distance * cycles_per_metre;
-            float phase = (float)(cycles - floor(cycles)) * 6.2831853f;
-            total = total + sample * make_float2(cosf(phase), sinf(phase));
-        }
-    }
-    image[row * width + column] = total;
-}
-
-extern "C" __global__ void soft_demap(
-    const float2* __restrict__ received, const float2* __restrict__ channel,
-    const float2* __restrict__ constellation, float* __restrict__ llr, float noise, int n, int points) {
-    int i = blockIdx.x * blockDim.x + threadIdx.x;
-    if (i >= n) return;
-    float nearest[2][SYMBOL_BITS];
-    for (int bit = 0; bit < SYMBOL_BITS; bit++) {
-        nearest[0][bit] = 1e30f;
-        nearest[1][bit] = 1e30f;
-    }
-    float2 y = received[i], h = channel[i];
-    for (int label = 0; label < points; label++) {
-        float2 error = y - h * constellation[label];
-        float distance = error.x * error.x + error.y * error.y;
-        for (int bit = 0; bit < SYMBOL_BITS; bit++) {
-            if ((label >> bit) & 1)
-                nearest[1][bit] = fminf(nearest[1][bit], distance);
-            else
-                nearest[0][bit] = fminf(nearest[0][bit], distance);
-        }
-    }
-    for (int bit = 0; bit < SYMBOL_BITS; bit++)
-        llr[i * SYMBOL_BITS + bit] = (nearest[1][bit] - nearest[0][bit]) / noise;
-}
-
-__device__ inline float3 transform(const float* __restrict__ bones, int bone, float x, float y, float z) {
-    const float* m = bones + bone * 12;
-    return make_float3(m[0] * x + m[1] * y + m[2] * z + m[3],
-                       m[4] * x + m[5] * y + m[6] * z + m[7],
-                       m[8] * x + m[9] * y + m[10] * z + m[11]);
-}
-
-extern "C" __global__ void skin_vertices(
-    const float* __restrict__ rest, const u8* __restrict__ joints, const float* __restrict__ weights,
-    const float* __restrict__ bones, float* __restrict__ posed, int n) {
-    int v = blockIdx.x * blockDim.x + threadIdx.x;
-    if (v < n) {
-        float x = rest[v * 3], y = rest[v * 3 + 1], z = rest[v * 3 + 2];
-        float px = 0.0f, py = 0.0f, pz = 0.0f;
-        for (int k = 0; k < 4; k++) {
-            float w = weights[v * 4 + k];
-            if (w > 0) {
-                float3 b = transform(bones, joints[v * 4 + k], x, y, z);
-                px += w * b.x;
-                py += w * b.y;
-                pz += w * b.z;
-            }
-        }
-        posed[v * 3] = px;
-        posed[v * 3 + 1] = py;
-        posed[v * 3 + 2] = pz;
-    }
-}
-
-extern "C" __global__ void column_moments(
-    const float* __restrict__ data, float* __restrict__ moments, int min_count, int rows, int columns) {
-    int column = blockIdx.x * blockDim.x + threadIdx.x;
-    if (column >= columns) return;
+    if (i >= neurons) return;
+    float v = state[i], m = state[neurons + i], h = state[2 * neurons + i], n = state[3 * neurons + i];
     int count = 0;
-    float mean = 0.0f, m2 = 0.0f, m3 = 0.0f;
-    for (int row = 0; row < rows; row++) {
-        float x = data[row * columns + column];
-        if (isnan(x)) continue;
-        count += 1;
-        float delta = x - mean;
-        float share = delta / (float)count;
-        float term = delta * share * (float)(count - 1);
-        mean += share;
-        m3 += term * share * (float)(count - 2) - 3.0f * share * m2;
-        m2 += term;
+    for (int step = 0; step < steps; step++) {
+        m += dt * (0.1f * vtrap(-(v + 40.0f), 10.0f) * (1.0f - m) - 4.0f * expf(-(v + 65.0f) / 18.0f) * m);
+        h += dt * (0.07f * expf(-(v + 65.0f) / 20.0f) * (1.0f - h) - h / (1.0f + expf(-(v + 35.0f) / 10.0f)));
+        n += dt * (0.01f * vtrap(-(v + 55.0f), 10.0f) * (1.0f - n) - 0.125f * expf(-(v + 65.0f) / 80.0f) * n);
+        float sodium = 120.0f * (m * m * m) * h * (v - 50.0f);
+        float potassium = 36.0f * ((n * n) * (n * n)) * (v + 77.0f);
+        float leak = 0.3f * (v + 54.387f);
+        float previous = v;
+        v += dt * (current[i] - sodium - potassium - leak);
+        if (previous < 0.0f && 0.0f <= v) count += 1;
     }
-    if (count >= min_count) {
-        moments[column] = mean;
-        moments[columns + column] = m2 / (float)(count - 1);
-        moments[2 * columns + column] = sqrtf((float)count) * m3 / powf(m2, 1.5f);
-    }
+    new_state[i] = v;
+    new_state[neurons + i] = m;
+    new_state[2 * neurons + i] = h;
+    new_state[3 * neurons + i] = n;
+    spikes[i] = count;
 }
 
-__device__ inline float warp_sum(float value) {
-    int offset = 16;
-    while (offset > 0) {
-        value += __shfl_xor_sync(FULL_MASK, value, offset);
-        offset /= 2;
+extern "C" __global__ void garch_likelihood(
+    const double* __restrict__ returns, const double* __restrict__ candidates,
+    double* __restrict__ likelihood, int assets, int days, int count) {
+    int c = blockIdx.x * blockDim.x + threadIdx.x;
+    int asset = blockIdx.y * blockDim.y + threadIdx.y;
+    if (c >= count || asset >= assets) return;
+    const double* row = candidates + c * 5;
+    double omega = row[0], alpha = row[1], gamma = row[2], beta = row[3], nu = row[4];
+    double constant = lgamma(0.5 * (nu + 1.0)) - lgamma(0.5 * nu) - 0.5 * log(PI * (nu - 2.0));
+    double variance = omega / (1.0 - alpha - 0.5 * gamma - beta);
+    double total = 0.0;
+    for (int day = 0; day < days; day++) {
+        double r = returns[asset * days + day];
+        double shock = r * r;
+        double tail = log1p(shock / (variance * (nu - 2.0)));
+        total += constant - 0.5 * log(variance) - 0.5 * (nu + 1.0) * tail;
+        double response = r < 0.0 ? alpha + gamma : alpha;
+        variance = omega + response * shock + beta * variance;
     }
-    return value;
+    likelihood[asset * count + c] = total;
 }
 
-extern "C" __global__ void __launch_bounds__(256) group_norm_silu(
-    const float* __restrict__ x, const float* __restrict__ gamma, const float* __restrict__ beta,
-    float* __restrict__ y, long long wide_group_size, float eps, int channels, int pixels) {
-    int group_size = wide_group_size;
-    __shared__ float partial[2][8];
-    int t = threadIdx.x, sample = blockIdx.y;
-    int first = blockIdx.x * group_size;
-    float total = 0.0f, squares = 0.0f;
-    for (int c = first; c < first + group_size; c++) {
-        for (int p = t; p < pixels; p += 256) {
-            float value = x[(sample * channels + c) * pixels + p];
-            total += value;
-            squares += value * value;
-        }
-    }
-    total = warp_sum(total);
-    squares = warp_sum(squares);
-    if (t % 32 == 0) {
-        partial[0][t / 32] = total;
-        partial[1][t / 32] = squares;
-    }
-    __syncthreads();
-    total = squares = 0.0f;
-    for (int warp = 0; warp < 8; warp++) {
-        total += partial[0][warp];
-        squares += partial[1][warp];
-    }
-    float count = (float)(group_size * pixels);
-    float mean = total / count;
-    float scale = 1.0f / sqrtf(squares / count - mean * mean + eps);
-    for (int c = first; c < first + group_size; c++) {
-        for (int p = t; p < pixels; p += 256) {
-            float value = (x[(sample * channels + c) * pixels + p] - mean) * scale * gamma[c] + beta[c];
-            y[(sample * channels + c) * pixels + p] = value / (1.0f + expf(-value));
-        }
-    }
+__device__ inline float leg(const float* __restrict__ cities, int a, int b) {
+    float dx = cities[a * 2 + 0] - cities[b * 2 + 0];
+    float dy = cities[a * 2 + 1] - cities[b * 2 + 1];
+    return sqrtf(dx * dx + dy * dy);
 }
 
-__device__ inline int leg(const float* __restrict__ cities, int a, int b) {
-    float dx = cities[a * 2] - cities[b * 2], dy = cities[a * 2 + 1] - cities[b * 2 + 1];
-    return (int)(sqrtf(dx * dx + dy * dy) + 0.5f);
-}
-
-extern "C" __global__ void __launch_bounds__(128) two_opt_moves(
-    const float* __restrict__ cities, const int* __restrict__ tour, int* __restrict__ gain,
+extern "C" __global__ void two_opt(
+    const float* __restrict__ cities, const int* __restrict__ tour, float* __restrict__ gain,
     int* __restrict__ partner, int n) {
-    int i = (blockIdx.x * blockDim.x + threadIdx.x) / 32, lane = threadIdx.x % 32;
-    if (i >= n - 2) return;
-    int a = tour[i], b = tour[i + 1];
-    int removed = leg(cities, a, b);
-    int best = 0, best_j = -1;
+    int i = blockIdx.x * 8 + threadIdx.x / 32;
+    int lane = threadIdx.x % 32;
+    if (i >= n - 1) return;
+    int a = tour[i];
+    int b = tour[i + 1];
+    float removed = leg(cities, a, b);
+    float best = 0.0f;
+    int best_j = -1;
     for (int j = i + 2 + lane; j < n; j += 32) {
-        int c = tour[j], d = tour[(j + 1) % n];
-        int saving = removed + leg(cities, c, d) - leg(cities, a, c) - leg(cities, b, d);
+        int c = tour[j];
+        int d = tour[(j + 1) % n];
+        float saving = removed + leg(cities, c, d) - leg(cities, a, c) - leg(cities, b, d);
         if (saving > best) {
             best = saving;
             best_j = j;
@@ -571,7 +390,7 @@ extern "C" __global__ void __launch_bounds__(128) two_opt_moves(
     }
     int offset = 16;
     while (offset > 0) {
-        int other = __shfl_down_sync(FULL_MASK, best, offset);
+        float other = __shfl_down_sync(FULL_MASK, best, offset);
         int other_j = __shfl_down_sync(FULL_MASK, best_j, offset);
         if (other > best || (other == best && other_j < best_j)) {
             best = other;
@@ -582,5 +401,243 @@ extern "C" __global__ void __launch_bounds__(128) two_opt_moves(
     if (lane == 0) {
         gain[i] = best;
         partner[i] = best_j;
+    }
+}
+
+extern "C" __global__ void flow_shop(
+    const short* __restrict__ orders, const int* __restrict__ duration, const int* __restrict__ due,
+    int* __restrict__ makespan, int* __restrict__ tardiness, long long jobs_wide, long long machines_wide,
+    int schedules) {
+    int jobs = jobs_wide, machines = machines_wide;
+    int s = blockIdx.x * blockDim.x + threadIdx.x;
+    if (s >= schedules) return;
+    int free_at[MAX_MACHINES];
+    for (int m = 0; m < machines; m++) free_at[m] = 0;
+    int late = 0;
+    for (int place = 0; place < jobs; place++) {
+        int job = orders[s * jobs + place];
+        int finish = 0;
+        for (int m = 0; m < machines; m++) {
+            finish = max(finish, free_at[m]) + duration[job * machines + m];
+            free_at[m] = finish;
+        }
+        late += max(finish - due[job], 0);
+    }
+    makespan[s] = free_at[machines - 1];
+    tardiness[s] = late;
+}
+
+extern "C" __global__ void ldpc_check_update(
+    const int* __restrict__ row_start, const int* __restrict__ variable, const float* __restrict__ belief,
+    const float* __restrict__ message, float* __restrict__ new_message, float damping,
+    int checks, int frames) {
+    int frame = blockIdx.x * blockDim.x + threadIdx.x;
+    int check = blockIdx.y * blockDim.y + threadIdx.y;
+    if (frame >= frames || check >= checks) return;
+    int first = row_start[check];
+    int last = row_start[check + 1];
+    float smallest = 1e30f, second = 1e30f;
+    int weakest = -1;
+    int signs = 0;
+    int parity = 0;
+    for (int e = first; e < last; e++) {
+        float incoming = belief[variable[e] * frames + frame] - message[e * frames + frame];
+        if (incoming < 0.0f) {
+            signs |= 1 << (e - first);
+            parity ^= 1;
+        }
+        float size = fabsf(incoming);
+        if (size < smallest) {
+            second = smallest;
+            smallest = size;
+            weakest = e;
+        } else if (size < second) {
+            second = size;
+        }
+    }
+    for (int e = first; e < last; e++) {
+        float size = damping * (e == weakest ? second : smallest);
+        int negative = ((signs >> (e - first)) & 1) ^ parity;
+        new_message[e * frames + frame] = negative ? -size : size;
+    }
+}
+
+extern "C" __global__ void reed_solomon_syndromes(
+    const unsigned char* __restrict__ words, const unsigned char* __restrict__ powers,
+    const unsigned char* __restrict__ logs, unsigned char* __restrict__ syndromes,
+    unsigned char* __restrict__ damaged, int count, int length) {
+    __shared__ unsigned char power_of[512];
+    __shared__ unsigned char log_of[256];
+    int root = threadIdx.x;
+    int t = threadIdx.y * 32 + root;
+    power_of[t] = powers[t];
+    power_of[t + 256] = powers[t + 256];
+    log_of[t] = logs[t];
+    __syncthreads();
+    int w = blockIdx.x * 8 + threadIdx.y;
+    if (w >= count) return;
+    int value = 0;
+    for (int j = 0; j < length; j++) {
+        if (value != 0) value = power_of[log_of[value] + root + 1];
+        value ^= words[w * length + j];
+    }
+    syndromes[w * 32 + root] = value;
+    unsigned nonzero = __ballot_sync(FULL_MASK, value != 0);
+    if (root == 0) damaged[w] = nonzero != 0 ? 1 : 0;
+}
+
+__device__ inline int clamp(int value, int low, int high) { return max(low, min(value, high)); }
+
+extern "C" __global__ void motion_search(
+    const unsigned char* __restrict__ frame, const unsigned char* __restrict__ previous,
+    int* __restrict__ vectors, int penalty, int height, int width, int across) {
+    __shared__ unsigned char patch[MACROBLOCK][MACROBLOCK];
+    __shared__ unsigned char window[2 * MACROBLOCK][2 * MACROBLOCK];
+    __shared__ int best[1];
+    int tx = threadIdx.x, ty = threadIdx.y;
+    int bx = blockIdx.x, by = blockIdx.y;
+    patch[ty][tx] = frame[(by * MACROBLOCK + ty) * width + bx * MACROBLOCK + tx];
+    for (int y = ty; y < 2 * MACROBLOCK; y += MACROBLOCK) {
+        for (int x = tx; x < 2 * MACROBLOCK; x += MACROBLOCK) {
+            int row = clamp(by * MACROBLOCK + y - SEARCH, 0, height - 1);
+            int column = clamp(bx * MACROBLOCK + x - SEARCH, 0, width - 1);
+            window[y][x] = previous[row * width + column];
+        }
+    }
+    if (tx == 0 && ty == 0) best[0] = 0x7FFFFFFF;
+    __syncthreads();
+    int cost = penalty * (abs(tx - SEARCH) + abs(ty - SEARCH));
+    for (int y = 0; y < MACROBLOCK; y++) {
+        for (int x = 0; x < MACROBLOCK; x++) cost += abs((int)patch[y][x] - (int)window[ty + y][tx + x]);
+    }
+    atomicMin(&best[0], (cost << 8) | (ty << 4) | tx);
+    __syncthreads();
+    if (tx == 0 && ty == 0) {
+        vectors[(by * across + bx) * 3 + 0] = (best[0] & 15) - SEARCH;
+        vectors[(by * across + bx) * 3 + 1] = ((best[0] >> 4) & 15) - SEARCH;
+        vectors[(by * across + bx) * 3 + 2] = best[0] >> 8;
+    }
+}
+
+extern "C" __global__ void nv12_to_rgb(
+    const unsigned char* __restrict__ video, unsigned char* __restrict__ rgb,
+    long long width_wide, long long height_wide, long long frames_wide) {
+    int width = width_wide, height = height_wide, frames = frames_wide;
+    int x = blockIdx.x * blockDim.x + threadIdx.x;
+    int y = blockIdx.y * blockDim.y + threadIdx.y;
+    int f = blockIdx.z * blockDim.z + threadIdx.z;
+    if (x >= width || y >= height || f >= frames) return;
+    int plane = width * height;
+    int start = f * (plane * 3 / 2);
+    int chroma = start + plane + (y / 2) * width + (x / 2) * 2;
+    int luma = 298 * ((int)video[start + y * width + x] - 16);
+    int u = (int)video[chroma] - 128;
+    int v = (int)video[chroma + 1] - 128;
+    int out = 3 * (f * plane + y * width + x);
+    rgb[out] = clamp((luma + 459 * v + 128) >> 8, 0, 255);
+    rgb[out + 1] = clamp((luma - 55 * u - 136 * v + 128) >> 8, 0, 255);
+    rgb[out + 2] = clamp((luma + 541 * u + 128) >> 8, 0, 255);
+}
+
+extern "C" __global__ void cloth_step(
+    const float* __restrict__ position, const float* __restrict__ velocity,
+    float* __restrict__ new_position, float* __restrict__ new_velocity,
+    float spacing, float stiffness, float drag, float dt, int rows, int columns) {
+    int j = blockIdx.x * blockDim.x + threadIdx.x;
+    int i = blockIdx.y * blockDim.y + threadIdx.y;
+    if (i >= rows || j >= columns) return;
+    int node = (i * columns + j) * 3;
+    float x = position[node + 0], y = position[node + 1], z = position[node + 2];
+    float ax = 0.0f, ay = 0.0f, az = -9.81f;
+    for (int di = -1; di < 2; di++) {
+        for (int dj = -1; dj < 2; dj++) {
+            if ((di != 0 || dj != 0) && 0 <= i + di && i + di < rows && 0 <= j + dj && j + dj < columns) {
+                const float* other = position + ((i + di) * columns + j + dj) * 3;
+                float dx = other[0] - x, dy = other[1] - y, dz = other[2] - z;
+                float rest = spacing * sqrtf((float)(di * di + dj * dj));
+                float pull = stiffness * (1.0f - rest / distance3(dx, dy, dz));
+                ax += pull * dx;
+                ay += pull * dy;
+                az += pull * dz;
+            }
+        }
+    }
+    float decay = expf(-drag * dt);
+    float vx = (velocity[node + 0] + dt * ax) * decay;
+    float vy = (velocity[node + 1] + dt * ay) * decay;
+    float vz = (velocity[node + 2] + dt * az) * decay;
+    if (z < 0.0f && vz < 0.0f) {
+        vx *= 0.8f;
+        vy *= 0.8f;
+        vz *= -0.3f;
+    }
+    new_velocity[node + 0] = vx;
+    new_velocity[node + 1] = vy;
+    new_velocity[node + 2] = vz;
+    new_position[node + 0] = x + dt * vx;
+    new_position[node + 1] = y + dt * vy;
+    new_position[node + 2] = z + dt * vz;
+}
+
+extern "C" __global__ void batched_cholesky(
+    const double* __restrict__ matrices, double* __restrict__ factors, int n) {
+    __shared__ double a[ORDER][ORDER + 1];
+    int b = blockIdx.x;
+    int t = threadIdx.x;
+    if (t < n) {
+        for (int row = 0; row < n; row++) a[row][t] = matrices[(b * n + row) * n + t];
+    }
+    __syncthreads();
+    for (int k = 0; k < n; k++) {
+        double remainder = 0.0;
+        if (k <= t && t < n) {
+            remainder = a[t][k];
+            for (int j = 0; j < k; j++) remainder -= a[t][j] * a[k][j];
+        }
+        double pivot = sqrt(__shfl_sync(FULL_MASK, remainder, k));
+        if (t < n) a[t][k] = remainder / pivot;
+        __syncthreads();
+    }
+    if (t < n) {
+        for (int row = 0; row < n; row++) factors[(b * n + row) * n + t] = a[row][t];
+    }
+}
+
+__device__ inline float block_sum(float value, float* partial) {
+    for (int step = 0; step < 5; step++) value += __shfl_xor_sync(FULL_MASK, value, 16 >> step);
+    if (threadIdx.x % 32 == 0) partial[threadIdx.x / 32] = value;
+    __syncthreads();
+    float total = 0.0f;
+    for (int warp = 0; warp < (int)blockDim.x / 32; warp++) total += partial[warp];
+    __syncthreads();
+    return total;
+}
+
+extern "C" __global__ void group_norm_silu(
+    const float* __restrict__ x, const float* __restrict__ weight, const float* __restrict__ bias,
+    float* __restrict__ y, int groups, float epsilon, int channels, int pixels) {
+    __shared__ float partial[16];
+    int n = blockIdx.y;
+    int per_group = channels / groups;
+    int first = blockIdx.x * per_group;
+    float total = 0.0f, squares = 0.0f;
+    for (int c = first; c < first + per_group; c++) {
+        for (int p = threadIdx.x; p < pixels; p += blockDim.x) {
+            float value = x[(n * channels + c) * pixels + p];
+            total += value;
+            squares += value * value;
+        }
+    }
+    float count = (float)(per_group * pixels);
+    float mean = block_sum(total, partial) / count;
+    float variance = block_sum(squares, partial) / count - mean * mean;
+    float inverse = 1.0f / sqrtf(variance + epsilon);
+    for (int c = first; c < first + per_group; c++) {
+        float scale = weight[c] * inverse;
+        float shift = bias[c] - mean * scale;
+        for (int p = threadIdx.x; p < pixels; p += blockDim.x) {
+            float value = x[(n * channels + c) * pixels + p] * scale + shift;
+            y[(n * channels + c) * pixels + p] = value / (1.0f + expf(-value));
+        }
     }
 }
