@@ -25,6 +25,8 @@ from hatch_kernels import (
     kernel,
     u8,
     u16,
+    u32,
+    u64,
 )
 from tests.language import harness
 from tests.language.harness import compile_file, compile_for_gpu, ptx_of, write_source
@@ -76,6 +78,24 @@ def test_elements_outside_the_axis_are_filled_or_dropped(run, dtype, length):
     run(edges, None, x, np.array(starts), loaded, stored)
     np.testing.assert_array_equal(loaded, expected[0])
     np.testing.assert_array_equal(stored, expected[1])
+
+
+@kernel(threads="1")
+def far(x: Array[f32], out: Array2D[f32], start: u64, side: u32, shift: i64) -> None:
+    cuda.store(out, (0, 0), cuda.load(x, start, 4, fill=-1))
+    cuda.store(out, (1, 0), cuda.load(x, side * side + shift, 4, fill=-1))
+    cuda.store(out, (2, start), (1, 2, 3, 4), clip=True)
+    cuda.store(out, (3, side * side + shift), (1, 2, 3, 4), clip=True)
+
+
+@pytest.mark.parametrize(
+    ("start", "side", "shift"), [(2**64 - 2, 1, -3), (2**63, 2, -2), (1, 2**32 - 1, 2**33 - 3)]
+)
+def test_an_index_too_large_for_an_i64_is_past_the_end(run, start, side, shift):
+    out, starts = np.zeros((4, 4), "f4"), (start, side * side + shift)
+    run(far, None, np.arange(4, dtype="f4"), out, start, side, shift)
+    assert out[:2].tolist() == [[i if 0 <= i < 4 else -1 for i in range(at, at + 4)] for at in starts]
+    assert out[2:].tolist() == [[i - at + 1 if 0 <= i - at < 4 else 0 for i in range(4)] for at in starts]
 
 
 @kernel(threads="1")

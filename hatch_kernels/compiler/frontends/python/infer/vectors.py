@@ -15,10 +15,12 @@ from hatch_kernels.compiler.frontends.python.infer.values import (
     Item,
     PointerView,
     Slice,
+    Wide,
     describe,
     is_integer,
     is_text,
 )
+from hatch_kernels.compiler.frontends.python.infer.wide import as_wide, saturated
 from hatch_kernels.compiler.ir import ops
 from hatch_kernels.compiler.ir.builder import FALSE, TRUE, index, is_const
 from hatch_kernels.compiler.ir.tree import Const, Op, Value
@@ -73,6 +75,8 @@ class _Run:
         self.row, (extent,), (self.step,) = row.pointer, row.shape, row.strides or (index(1),)
         if is_masked:
             self.extent = extent
+            if isinstance(last, Wide) or last.type.is_u64:  # from 2**63 on, its bits would read as negative
+                self.start = saturated(build, as_wide(build, last))
         else:
             self.start = indexing.checked_position(
                 cx, last, extent, f" on axis {ndim - 1}" if outer else "", self.count
