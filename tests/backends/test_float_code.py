@@ -1,12 +1,16 @@
 """The PTX of float work: what stays behind its branch, what needs no f64, and what is one instruction."""
 
+import operator
 import re
+import struct
 
 import pytest
 
+from hatch_kernels.compiler.targets.gpu.clamps import without_saturations
 from tests.language.harness import PATHS, compile_for_gpu, ptx_of, write_source
 
 KERNEL = """
+HIGH = np.array([1, 2], "f4")
 @kernel
 def k(out: Array[f32], data: Array[f32], doubles: Array[f64], whole: Array[i32], n: i32):
     x, y, d, j = data[0], data[1], doubles[0], whole[0]
@@ -116,24 +120,54 @@ def test_no_compiler_orders_zeros_that_python_takes_as_equal(ptx, lines):
         ["out[0] = max(0.0, min(1.0, x))"],
         ["out[0] = np.fmax(np.fmin(x, 1), 0)"],
         ["v = x if x < 1 else f32(1)", "out[0] = v if v > 0 else 0"],
+        [
+            "for k in range(2):",
+            "    a, b = data[k], HIGH[k]",
+            "    v = a if a < b else b",
+            "    out[k] = v if v > 0 else 0",
+        ],
     ],
 )
 def test_ptxas_is_given_no_minimum_with_one_that_it_would_saturate(ptx, lines):
-    assert not re.findall(r"\bmin\.f32|setp\.\w+\.f32.*0f3F800000", ptx(*lines))
+    text = ptx(*lines)
+    assert "@%is_one" in text
+    assert not re.findall(r"(?m)^\s*(?:min|setp\.\w+)\.f32.*0f3F800000", text)
 
 
 @pytest.mark.parametrize(
-    ("clamp", "is_tested"),
+    ("clamp", "is_rewritten"),
     [
         ("max(0.0, min(f32(k + 1), data[k]))", True),
         ("np.fmax(np.fmin(data[k], (f32(1), f32(2))[k]), f32(k))", True),
+        ("max(0.0, min(f32(i32(HIGH[k])), data[k]))", True),  # only ptxas folds it
         ("max(0.0, min(y + k, data[k]))", False),
-        ("max(y, min(f32(k + 1), data[k]))", False),
+        ("max(0.0, min(f32(k + 2), data[k]))", False),
+        ("min(1.0, max(0.0, data[k]))", False),  # a saturation is right
+        ("math.erf(data[k] if y > 0 else 0.5)", False),  # it compares with numbers alone
+        ("min(max(0.0, y) if x > 0 else math.inf, data[k])", False),
     ],
 )
-def test_a_clamp_tests_for_nan_only_if_unrolling_could_make_it_a_saturation(ptx, clamp, is_tested):
-    text = ptx("for k in range(2):", f"    out[k] = {clamp}")
-    assert bool(re.search(r"setp\.(?:nan|num)\.f32", text)) == is_tested
+def test_a_clamp_is_rewritten_only_if_it_could_become_a_wrong_saturation(ptx, clamp, is_rewritten):
+    assert ("@%is_one" in ptx("for k in range(2):", f"    out[k] = {clamp}")) == is_rewritten
+
+
+@pytest.mark.parametrize("unordered", ["", "u"])
+@pytest.mark.parametrize("order", ["lt", "le", "gt", "ge"])
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_comparison_with_one_becomes_an_equivalent_one_with_its_neighbour(order, unordered, step):
+    operands = ", ".join(["%r3", "%r2"][::step])
+    text = f"mov.b32 %r1, 1065353216; mov.f32 %r2, %r1; setp.{order}{unordered}.f32 %p1, {operands};"
+    pattern = rf"@%is_one setp\.(..){unordered}\.f32 %result, %r3, 0f(\w+);"
+    relation, bits = re.search(pattern, without_saturations(text)).groups()
+    (neighbour,) = struct.unpack(">f", bytes.fromhex(bits))
+    assert neighbour != 1
+    for x in (1 - 2**-23, 1 - 2**-24, 1, 1 + 2**-23, 1 + 2**-22):
+        assert getattr(operator, relation)(x, neighbour) == getattr(operator, order)(*(x, 1)[::step])
+
+
+def test_inline_ptx_keeps_its_minimum_with_one():
+    text = "// begin inline asm\nmin.f32 %f2, %f1, 0f3F800000;\n// end inline asm\n"
+    assert without_saturations(text + "min.f32 %f3, %f1, 0f3F800000;").startswith(text + "{")
 
 
 def test_a_running_maximum_is_one_instruction(ptx):

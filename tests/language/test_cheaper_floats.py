@@ -173,7 +173,36 @@ def k(x: Array[f32], out: Array3D[f32]):
     for j in range(2):
         out[0, row, j] = max(LOW[j], min(HIGH[j], x[row]))
         out[1, row, j] = np.fmax(np.fmin(x[row], HIGH[j]), LOW[j])
+        a, b = x[row], HIGH[j]
+        v = a if a < b else b
+        out[2, row, j] = v if v > LOW[j] else LOW[j]
+        out[3, row, j] = max(LOW[j], min(f32(i32(b)), a))  # which only ptxas folds
 """
-    out = np.zeros((2, 4, 2), "f4")
+    out = np.zeros((4, 4, 2), "f4")
     build(source, target)("k", (1, 4), np.array([math.nan, -3, 0.5, 3], "f4"), out)
-    assert out.tolist() == [[[1, 2], [0, -1], [0.5, 0.5], [1, 2]]] * 2
+    assert out.tolist() == [[[1, 2], [0, -1], [0.5, 0.5], [1, 2]]] * 4
+
+
+def test_comparisons_with_one_tell_it_from_its_neighbours(build, target):
+    tests = [
+        f"{negation}{a} {symbol} {b}"
+        for negation in ("", "not ")
+        for a, b in (("v", "one"), ("one", "v"))
+        for symbol in ("<", "<=", ">", ">=")
+    ]
+    source = f"""
+@kernel
+def k(x: Array[f32], out: Array3D[f32]):
+    row = cuda.grid(1)
+    v = x[row]
+    for j in range(len(out)):
+        one = f32(j + 1)
+        out[j, row] = {", ".join(f"f32({test})" for test in tests)}, np.fmin(v, one)
+"""
+    x = np.array([math.nan, 1 - 2**-24, 1, 1 + 2**-23, 2, -math.inf], "f4")
+    out = np.zeros((2, len(x), len(tests) + 1), "f4")
+    build(source, target)("k", (1, len(x)), x, out)
+    assert out.tolist() == [
+        [[*(eval(test, {"v": v, "one": one}) for test in tests), min(one, v)] for v in x.tolist()]
+        for one in (1, 2)
+    ]

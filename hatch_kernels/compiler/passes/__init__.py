@@ -11,7 +11,6 @@ from hatch_kernels.compiler.passes.check_hoisting import hoist_checks
 from hatch_kernels.compiler.passes.check_merging import merge_guards
 from hatch_kernels.compiler.passes.dead_code import remove_dead_code
 from hatch_kernels.compiler.passes.depth_limit import limit_depth
-from hatch_kernels.compiler.passes.float_clamps import keep_nans_from_clamps
 from hatch_kernels.compiler.passes.float_extremes import select_extremes
 from hatch_kernels.compiler.passes.float_narrowing import narrow_floats
 from hatch_kernels.compiler.passes.full_unrolling import unroll_short_loops
@@ -45,7 +44,6 @@ def optimise(function: Function, parameters: tuple[Parameter, ...], contract: Co
     body = function.body
     limit_depth(body)
     bound_arguments(contract, body)
-    keep_nans_from_clamps(body)
     fast = replace(function, body=Cloner().body(body))
     select_extremes(body)
     analysis = CheckAnalysis(body, contract)

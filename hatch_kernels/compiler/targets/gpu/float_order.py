@@ -1,8 +1,4 @@
-"""Keeps the GPU's compilers from turning float comparisons into instructions that mean something else.
-
-LLVM makes `x if x < 0 else 0.0` a `min`, which is wrong for -0.0. ptxas makes a minimum with 1 and then a
-maximum with 0 one saturation, which gives 0 for a NaN where they give 1.
-"""
+"""Keeps LLVM from making `x if x < 0 else 0.0` a `min`, which is wrong for -0.0."""
 
 from __future__ import annotations
 
@@ -11,32 +7,18 @@ import contextlib
 from llvmlite import ir
 
 from hatch_kernels.compiler.ir import ops
-from hatch_kernels.compiler.ir.tree import Const, Op, Value, maths_function
-from hatch_kernels.compiler.ir.types import F32
+from hatch_kernels.compiler.ir.tree import Const, Op
 from hatch_kernels.compiler.targets.gpu.assembly import inline
 from hatch_kernels.language.intrinsics.table import Effect, Ptx
-
-_BELOW_ONE, _ABOVE_ONE = 1 - 2.0**-24, 1 + 2.0**-23  # an f32's neighbours
 
 
 def ordered(builder: ir.IRBuilder, op: Op, args: list[ir.Value]) -> ir.Value | None:
     """Another lowering of the operation, if it needs one."""
-    if maths_function(op) == "minnum" and any(map(_is_one, op.args)):
-        other, one = args[::-1] if _is_one(op.args[0]) else args
-        return builder.select(builder.fcmp_ordered("<=", other, other.type(_BELOW_ONE)), other, one)
-    if op.opcode is not ops.COMPARE or not op.args[0].type.is_float or op.info[0] not in "<>":
+    if op.opcode is not ops.COMPARE or not op.args[0].type.is_float or op.info not in ("<", ">"):
         return None
-    lesser, greater = (0, 1) if op.info[0] == "<" else (1, 0)
-    if _is_one(op.args[greater]):
-        symbol, bound = ("<", _ABOVE_ONE) if "=" in op.info else ("<=", _BELOW_ONE)
-        return builder.fcmp_ordered(symbol, args[lesser], args[lesser].type(bound))
-    if "=" in op.info or any(isinstance(each, Const) and each.value for each in op.args):
+    if any(isinstance(each, Const) and each.value for each in op.args):
         return None
     return _with_hidden_operand(builder, op, args)
-
-
-def _is_one(value: Value) -> bool:
-    return isinstance(value, Const) and value.type is F32 and value.value == 1
 
 
 def _with_hidden_operand(builder: ir.IRBuilder, op: Op, args: list[ir.Value]) -> ir.Value:
