@@ -48,6 +48,11 @@ def test_a_costly_operation_stays_behind_its_branch(ptx, costly, instruction):
     assert re.search(r"0f42F60000;.*\bbra\b", before, re.DOTALL)
 
 
+@pytest.mark.parametrize("type", ["u8", "i8", "u16", "i16"])
+def test_a_narrow_integer_becomes_an_f32_from_32_bits(ptx, type):
+    assert re.findall(r"cvt\.rn\.f32\.[su](\d+)", ptx(f"out[0] = f32({type}(j))")) == ["32"]
+
+
 def test_a_cheap_branch_becomes_a_select(ptx):
     assert "selp.f32" in ptx("if x > 123.0:", "    y = y * x + 1", "out[0] = y")
 
@@ -149,6 +154,12 @@ def test_ptxas_is_given_no_minimum_with_one_that_it_would_saturate(ptx, lines):
 )
 def test_a_clamp_is_rewritten_only_if_it_could_become_a_wrong_saturation(ptx, clamp, is_rewritten):
     assert ("@%is_one" in ptx("for k in range(2):", f"    out[k] = {clamp}")) == is_rewritten
+
+
+@pytest.mark.parametrize(("first", "is_rewritten"), [("1.0", True), ("1e30", False)])
+def test_a_local_element_could_be_one_only_if_one_is_stored(ptx, first, is_rewritten):
+    lines = ["bounds = cuda.local.array(64, f32)", f"for k in range(n): bounds[k] = {first}", "bounds[j] = y"]
+    assert ("@%is_one" in ptx(*lines, "out[0] = max(0.0, min(bounds[3], x))")) == is_rewritten
 
 
 @pytest.mark.parametrize("unordered", ["", "u"])

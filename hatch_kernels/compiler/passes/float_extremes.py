@@ -47,8 +47,6 @@ def select_extremes(body: Body) -> None:
                 lower, upper = (a, b) if symbol == ">" else (b, a)
                 ties = _May.MINUS_ZERO in specials.of(lower) and _May.ZERO in specials.of(upper)
                 agrees = not (ties and node in signed)
-                # ptxas may make a saturation of a minimum with 1, and give 0 for a NaN.
-                agrees &= not (symbol == "<" and _same(a, Const(F32, 1.0)) and _May.NAN in specials.of(b))
                 if agrees and _May.NAN not in specials.of(a):
                     node.opcode, node.args = ops.MAX if symbol == ">" else ops.MIN, (a, b)
                 elif agrees and symbol == ">" and _is_zero(b):

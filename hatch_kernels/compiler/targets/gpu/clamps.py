@@ -27,6 +27,8 @@ _SWAPPED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
 _FUNCTION = re.compile(r"^(?=(?:\.\w+ +)*\.(?:entry|func)\b)", re.MULTILINE)
 _COMMENT = re.compile(r"//.*|/\*(?s:.*?)\*/")
 _DEFINITION = re.compile(r"\b([a-z][\w.:]*)\s*(\{[^{};]*\}|%[\w|%]+)\s*,([^;]*);")
+_LOCAL_STORE = re.compile(r"\b(st(?![\w.:]*\.(?:global|shared|param))\.[\w.:]*)\s+\[[^\]]*\],([^;]*);")
+_LOCAL = "%local"  # stands for every word of local memory, which ptxas may keep in registers
 _ASSEMBLY_OR_ORDERING = re.compile(
     r"(?s:// begin inline asm.*?// end inline asm)"
     r"|\b(?P<opcode>min|setp\.(?P<order>[lg][te])(?P<unordered>u?))\.f32"
@@ -77,7 +79,9 @@ class _Definition(NamedTuple):
         name = self.opcode.partition(".")[0]
         if name in ("min", "max") or (name == "mov" and len(self.operands) == 1):
             return self.operands
-        return self.operands[:1] if name in ("selp", "shfl") else []
+        # A counter's first 0 also serves as a 0.0, and no folded loop counts up to the bits of 1.0.
+        is_counter = self.opcode == "add.s32" and self.operands[0] == self.result
+        return self.operands[:1] if name in ("selp", "shfl") or is_counter else []
 
 
 class _Registers:
@@ -85,8 +89,14 @@ class _Registers:
 
     def __init__(self, function: str) -> None:
         self.definitions: dict[str, list[_Definition]] = defaultdict(list)
-        for opcode, results, sources in _DEFINITION.findall(_COMMENT.sub("", function)):
+        function = _COMMENT.sub("", function)
+        for opcode, sources in _LOCAL_STORE.findall(function):
+            way = "mov" if opcode.endswith("32") else opcode
+            self.definitions[_LOCAL] += [_Definition(_LOCAL, way, [x]) for x in re.findall(r"%?\w+", sources)]
+        for opcode, results, sources in _DEFINITION.findall(function):
             operands = re.findall(r"%?\w+", sources)
+            if opcode.startswith("ld.local.") and opcode.endswith("32"):
+                opcode, operands = "mov", [_LOCAL]
             # A select can fold to either side, whatever the other is.
             ways = [operands[::2], operands[1:]] if opcode.startswith("selp.") else [operands]
             for result in re.findall(r"%\w+", results):

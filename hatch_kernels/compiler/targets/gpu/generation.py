@@ -11,6 +11,7 @@ from hatch_kernels.compiler.records import Options, Unit
 from hatch_kernels.compiler.targets.entries import TypedEntry
 from hatch_kernels.compiler.targets.gpu import nvptx, nvvm
 from hatch_kernels.compiler.targets.gpu.clamps import without_saturations
+from hatch_kernels.compiler.targets.gpu.conversions import with_wide_conversions
 from hatch_kernels.compiler.targets.gpu.lowering import GpuDialect
 from hatch_kernels.compiler.targets.gpu.nvvm_lowering import LegacyDialect, ModernDialect
 from hatch_kernels.compiler.targets.gpu.reductions import with_reductions
@@ -85,7 +86,7 @@ def lower_group(group: TargetGroup, module: Module, options: Options) -> Lowered
 def units_of(lowered: Lowered, options: Options, toolkit: Toolkit) -> Iterator[Unit]:
     for architecture, cubins in lowered.cubins.items():
         ptx = lowered.dialect.with_true_alignments(_compile_ir(lowered.text, architecture, options, toolkit))
-        ptx = with_reductions(ptx if options.fast_math else without_saturations(ptx))
+        ptx = with_wide_conversions(with_reductions(ptx if options.fast_math else without_saturations(ptx)))
         ships, ir = architecture in lowered.shipped, lowered.text if options.keep_ir else None
         yield Unit(ptx, architecture, lowered.symbols, lowered.variables, tuple(cubins), ships, ir)
 
