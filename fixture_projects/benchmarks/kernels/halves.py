@@ -6,6 +6,8 @@ from hatch_kernels import Array, Array2D, bf16, cuda, f32, kernel
 
 BLOCK = 128
 STEP = 8 * BLOCK
+NORM_BLOCK = 160
+NORM_STEP = 8 * NORM_BLOCK
 
 
 def gelu_of(v: f32):
@@ -25,27 +27,22 @@ def warp_sum(value):
     return value
 
 
-@kernel(block=BLOCK, grid="len(x)", requires=["out.shape == x.shape", "len(weight) == x.shape[1]"])
+@kernel(block=NORM_BLOCK, grid="len(x)", requires=["out.shape == x.shape", "len(weight) == x.shape[1]"])
 def rms_norm(x: Array2D[bf16], weight: Array[bf16], out: Array2D[bf16], eps: f32) -> None:
-    t, width = cuda.threadIdx.x, x.shape[1]
-    source, target, start = x.ravel(), out.ravel(), cuda.blockIdx.x * width
-    # The row's aligned middle is [head, tail). Each element outside it has a thread of its own.
-    end = min(start + width, len(source))
-    head, tail = (start + 7) // 8 * 8, end // 8 * 8
-    edge = start + t if start + t < head else max(head, tail) + start + t - head
-    at_edge = f32(source[edge]) if edge < end else f32(0)
-    total = at_edge * at_edge
-    for j in range(head + 8 * t, end - 7, STEP):
-        for v in cuda.load(source, j, 8):
+    row, t, width = cuda.blockIdx.x, cuda.threadIdx.x, x.shape[1]
+    source, target = x[row], out[row]
+    # Starting a little before the row keeps its accesses aligned, whatever the width.
+    first = 8 * t - row * width % 8
+    total = f32(0)
+    for j in range(first, width, 2 * NORM_STEP):
+        for v in cuda.load(source, j, 8, fill=0) + cuda.load(source, j + NORM_STEP, 8, fill=0):
             total += f32(v) * f32(v)
-    totals = cuda.shared.array(BLOCK // 32, f32)
+    totals = cuda.shared.array(NORM_BLOCK // 32, f32)
     total = warp_sum(total)
     if t % 32 == 0:
         totals[t // 32] = total
     cuda.syncthreads()
-    scale = cuda.rsqrt(sum(cuda.load(totals, 0, BLOCK // 32)) / f32(width) + eps)
-    if edge < end:
-        target[edge] = at_edge * scale * f32(weight[edge - start])
-    for j in range(head + 8 * t, end - 7, STEP):
-        pairs = zip(cuda.load(source, j, 8), cuda.load(weight, j - start, 8), strict=True)
-        cuda.store(target, j, tuple(f32(v) * scale * f32(w) for v, w in pairs))
+    scale = cuda.rsqrt(sum(totals) / f32(width) + eps)
+    for j in range(first, width, NORM_STEP):
+        pairs = zip(cuda.load(source, j, 8, fill=0), cuda.load(weight, j, 8, fill=0), strict=True)
+        cuda.store(target, j, tuple(f32(v) * scale * f32(w) for v, w in pairs), clip=True)
